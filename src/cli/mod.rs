@@ -4,6 +4,7 @@
 //! returns is input or usage that cannot be read.
 
 mod check;
+mod compare;
 mod diff;
 mod dry_run;
 mod eval;
@@ -57,6 +58,8 @@ enum Command {
     Diff(diff::Arguments),
     /// Traces each target column to the source columns that can change it
     Lineage(lineage::Arguments),
+    /// Reconciles two files, directories or tables
+    Compare(Box<compare::Arguments>),
 }
 
 impl Command {
@@ -72,6 +75,7 @@ impl Command {
             Self::Eval(arguments) => eval::execute(arguments),
             Self::Plan(arguments) => plan::execute(arguments),
             Self::Diff(arguments) => diff::execute(arguments),
+            Self::Compare(arguments) => compare::execute(*arguments),
             Self::Lineage(arguments) => lineage::execute(arguments),
         }
     }

@@ -80,6 +80,16 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.trim().into(), value.into())).ok_or("expected NAME=VALUE")
 }
 
+/// A URL whose path, if it is relative, starts at the current directory and not at the root.
+pub fn anchored(url: String) -> std::io::Result<String> {
+    Ok(match url.split_once(':') {
+        Some((kind @ ("sqlite" | "csv"), path)) if !path.is_empty() && !path.starts_with(['/', '$']) => {
+            format!("{kind}:{}", std::path::absolute(path)?.display())
+        }
+        _ => url,
+    })
+}
+
 impl RunOptions {
     /// The root's settings with these options laid over them. It also sizes the thread pool.
     pub fn settings(self) -> anyhow::Result<Settings> {
@@ -104,14 +114,8 @@ impl RunOptions {
         for connection in &self.connection {
             // Not through clap, whose message would repeat a password.
             let (name, url) = pair(connection).map_err(|_| anyhow::anyhow!("--connection takes NAME=URL"))?;
-            let url = match url.split_once(':') {
-                Some((kind @ ("sqlite" | "csv"), path)) if !path.is_empty() && !path.starts_with(['/', '$']) => {
-                    format!("{kind}:{}", std::path::absolute(path)?.display())
-                }
-                _ => url,
-            };
             settings.connections.retain(|known, _| !known.eq_ignore_ascii_case(&name));
-            settings.connections.insert(name, url);
+            settings.connections.insert(name, anchored(url)?);
         }
         settings.create_tables |= self.create_tables;
         for (name, value) in self.param {

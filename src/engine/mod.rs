@@ -15,7 +15,7 @@ mod operators;
 mod order;
 mod program;
 mod session;
-mod store;
+pub(crate) mod store;
 mod tables;
 
 pub use ledger::{Count, Role};

@@ -2,6 +2,7 @@
 
 mod cases;
 mod check;
+mod compare;
 mod databases;
 mod diff;
 mod eval;

@@ -1,7 +1,7 @@
 //! Copies a table from one database into another.
 
 use super::values::converted;
-use super::{Action, Database, TableWriter, failed};
+use super::{Action, Database, Receiver, TableWriter, failed};
 use crate::connect::record;
 use crate::diagnostic::Result;
 use crate::plan::{Connection, Scripts, TableColumn, TableDefinition, TableTarget, UpdateAs};
@@ -53,10 +53,16 @@ impl Database {
         written.map(|()| count)
     }
 
+    /// Every row of a table, with the columns of [`Self::describe`].
+    pub fn read_table(&mut self, table: &TableDefinition, receiver: &mut dyn Receiver) -> Result<()> {
+        let (name, _) = self.describe(table, false)?;
+        self.driver.query(&format!("SELECT * FROM {name}"), receiver)
+    }
+
     /// Copies a table with its primary key, under its name alone. `table` need list no columns; those that it lists as
     /// NOT NULL stay so. `None` if there is no such table.
     pub fn copy_to(&mut self, table: &TableDefinition, destination: &mut Self) -> Result<Option<u64>> {
-        let (name, columns) = self.describe(table, false)?;
+        let (_, columns) = self.describe(table, false)?;
         if columns.is_empty() {
             return Ok(None);
         }
@@ -84,7 +90,7 @@ impl Database {
             columns: columns.into_iter().map(column).collect(),
         };
         let copied = destination.fill(&copy, |insert| {
-            self.driver.query(&format!("SELECT * FROM {name}"), &mut |values: &[Value<'_>]| {
+            self.read_table(table, &mut |values: &[Value<'_>]| {
                 let arena = bumpalo::Bump::new();
                 let typed =
                     values.iter().zip(&copy.columns).map(|(&value, column)| match (value, column.ty.datatype) {

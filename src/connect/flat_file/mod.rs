@@ -13,8 +13,10 @@ mod source;
 mod target;
 
 pub use fields::SourceColumn;
+pub(crate) use input::{Input, undecodable};
 pub use layout::{TargetColumn, write_plain};
 pub use partitions::sink;
+pub(crate) use scan::{Dialect, Index, Line};
 pub use source::{FileReader, Scratch};
 use target::FileWriter;
 

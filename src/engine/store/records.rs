@@ -27,6 +27,10 @@ pub(super) fn key_word(record: &[u8], depth: usize) -> u64 {
 }
 
 impl Records {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), starts: Vec::with_capacity(bytes / 128) }
+    }
+
     /// The rows in chunks of the exact size, and small enough that the allocator packs them tightly.
     pub fn of(keys: &[KeyPart], values: &[Slot], rows: &[u32], batch: &Batch<'_>) -> Vec<Self> {
         const CHUNK: usize = 60 * 1024;
