@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graph::NodeIndex;
-use petgraph::visit::EdgeRef;
 
 use super::batch::{NULL, Slot};
 use super::ledger::Role;
@@ -15,7 +13,7 @@ use super::program::{Operator, Program, Step};
 use super::session::{LookupLedger, Run};
 use super::tables::Tables;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::plan::{Link, MatchPolicy, Node, Plan, Transformation};
+use crate::plan::{Inlet, Link, Node, Plan, Schedule, Transformation, Visit};
 
 /// Rows that leave a step, as far as is known before they flow.
 #[derive(Clone)]
@@ -48,9 +46,6 @@ pub struct Outcomes {
     pub aggregations: super::operators::SavedGroups,
 }
 
-/// An input group of a node.
-pub type Inlet = (NodeIndex, usize);
-
 pub struct Builder<'p> {
     pub plan: &'p Plan,
     pub run: Arc<Run>,
@@ -68,29 +63,6 @@ pub struct Builder<'p> {
     built: HashMap<NodeIndex, Built>,
     steps: Vec<Step>,
     slots: Vec<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Visit {
-    /// All that feeds a Joiner's master input has its steps.
-    Master,
-    Node,
-}
-
-/// Whether its rows are others than those that it receives.
-pub fn is_active(node: &Node) -> bool {
-    match &node.transformation {
-        Transformation::Expression | Transformation::Sequence(_) => false,
-        Transformation::Lookup(lookup) => lookup.policy == MatchPolicy::All,
-        Transformation::Invocation(invocation) => invocation.most_rows.is_some(),
-        _ => true,
-    }
-}
-
-/// The output group that a port belongs to.
-pub fn output_group(node: &Node, port: usize) -> usize {
-    use Transformation::{Router, Source, SourceQualifier};
-    if matches!(node.transformation, Router(_) | Source(_) | SourceQualifier) { node.ports[port].group } else { 0 }
 }
 
 impl<'p> Builder<'p> {
@@ -113,16 +85,8 @@ impl<'p> Builder<'p> {
 
     pub fn session(mut self) -> Result<(Program, Outcomes)> {
         self.tables = Tables::connect(self.plan, &self.run)?;
-        let groups = self.load_groups();
-        let (graph, visits) = (&self.plan.graph, self.order(&groups));
-        let order: Vec<_> = visits.iter().filter(|(_, visit)| *visit == Visit::Node).map(|(index, _)| *index).collect();
-        for &index in &order {
-            let mut senders = graph.neighbors_directed(index, Incoming);
-            if !is_active(&graph[index]) && senders.all(|sender| self.rowless.contains(&sender)) {
-                self.rowless.insert(index);
-            }
-        }
-        let shared = self.shared_sequences(&order);
+        let (graph, Schedule { groups, visits, rowless, shared }) = (&self.plan.graph, self.plan.schedule());
+        self.rowless = rowless;
         self.procedures(false)?;
         let mut open = None;
         for (index, visit) in visits {
@@ -149,73 +113,6 @@ impl<'p> Builder<'p> {
 
     pub fn finish(self) -> Program {
         Program::new(self.steps, self.slots, self.tables, self.run)
-    }
-
-    /// Each node's target load order group. A Sequence Generator may serve several.
-    fn load_groups(&self) -> Vec<usize> {
-        let graph = &self.plan.graph;
-        let mut joined = petgraph::unionfind::UnionFind::new(graph.node_count());
-        for edge in graph
-            .edge_references()
-            .filter(|edge| !matches!(graph[edge.source()].transformation, Transformation::Sequence(_)))
-        {
-            joined.union(edge.source().index(), edge.target().index());
-        }
-        joined.into_labeling()
-    }
-
-    /// Upstream first, by target load order. A master comes before its detail, so that the detail can stream.
-    fn order(&self, groups: &[usize]) -> Vec<(NodeIndex, Visit)> {
-        let graph = &self.plan.graph;
-        let mut order = Vec::new();
-        let mut seen = HashSet::new();
-        let mut roots: Vec<_> = self.plan.load_order.iter().copied().chain(graph.node_indices()).collect();
-        let first: HashMap<_, _> =
-            roots.iter().enumerate().rev().map(|(at, root)| (groups[root.index()], at)).collect();
-        roots.sort_by_key(|root| first[&groups[root.index()]]);
-        for root in roots
-            .into_iter()
-            .filter(|&root| graph[root].live && graph.neighbors_directed(root, Incoming).next().is_some())
-        {
-            let mut stack = vec![(root, None)];
-            while let Some((index, visit)) = stack.pop() {
-                if let Some(visit) = visit {
-                    order.push((index, visit));
-                } else if !matches!(graph[index].transformation, Transformation::Source(crate::plan::Source::Table))
-                    && seen.insert(index)
-                {
-                    stack.push((index, Some(Visit::Node)));
-                    let mut links: Vec<_> = self
-                        .links(index)
-                        .into_iter()
-                        .map(|(sender, link)| (sender, graph[index].ports[link.to_port].group))
-                        .collect();
-                    links.sort_by_key(|(_, group)| *group);
-                    let is_joiner = matches!(graph[index].transformation, Transformation::Joiner(_));
-                    let (masters, others): (Vec<_>, Vec<_>) =
-                        links.into_iter().rev().partition(|(_, group)| is_joiner && *group > 0);
-                    stack.extend(others.into_iter().map(|(sender, _)| (sender, None)));
-                    stack.extend(is_joiner.then_some((index, Some(Visit::Master))));
-                    stack.extend(masters.into_iter().map(|(sender, _)| (sender, None)));
-                }
-            }
-        }
-        order
-    }
-
-    /// The links into a node, in port order.
-    pub fn links(&self, index: NodeIndex) -> Vec<(NodeIndex, &'p Link)> {
-        let edges = self.plan.graph.edges_directed(index, Incoming);
-        let mut links: Vec<_> = edges.map(|edge| (edge.source(), edge.weight())).collect();
-        links.sort_by_key(|(_, link)| link.to_port);
-        links
-    }
-
-    /// The links from one port to nodes that run.
-    pub fn links_from(&self, index: NodeIndex, port: usize) -> impl Iterator<Item = &'p Link> + use<'p> {
-        let graph = &self.plan.graph;
-        let edges = graph.edges_directed(index, Outgoing).filter(move |edge| graph[edge.target()].live);
-        edges.map(|edge| edge.weight()).filter(move |link| link.from_port == port)
     }
 
     /// `ambient` is the consumer's stream, for a rowless node.
@@ -272,11 +169,11 @@ impl<'p> Builder<'p> {
     pub fn receive(&mut self, inlet: Inlet, built: &mut Built, ambient: Option<&Stream>) -> Result<Stream> {
         let graph = &self.plan.graph;
         let node = &graph[inlet.0];
-        let mut links = self.links(inlet.0);
+        let mut links = self.plan.links(inlet.0);
         links.retain(|(_, link)| node.ports[link.to_port].group == inlet.1);
         let (rowless, fed): (Vec<_>, Vec<_>) = links.iter().partition(|(sender, _)| self.rowless.contains(sender));
         let stream_of = |&(sender, link): &(NodeIndex, &Link)| {
-            self.built[&sender].streams[output_group(&graph[sender], link.from_port)].clone()
+            self.built[&sender].streams[graph[sender].output_group(link.from_port)].clone()
         };
         let mut stream = self.meet(fed.iter().map(stream_of).chain(ambient.cloned()).collect())?;
         let mut senders: Vec<NodeIndex> = rowless.iter().map(|(sender, _)| *sender).collect();

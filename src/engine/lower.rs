@@ -45,7 +45,7 @@ fn fold(expr: Expr) -> Expr {
 
 /// A call that reaches outside its arguments, and so is never folded, hoisted or pruned.
 pub fn impure(name: &'static str, kernel: Arc<dyn Kernel>, arguments: Vec<Expr>) -> Expr {
-    node(Op::Call(Call { name, fallible: true, reads_clock: true, kernel }), arguments)
+    node(Op::Call(Call { fallible: true, reads_clock: true, ..Call::of(name, kernel) }), arguments)
 }
 
 /// The state of a running function. Its last argument is the row's type.

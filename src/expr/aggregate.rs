@@ -12,12 +12,12 @@ use crate::value::{Decimal, Owned, Type, Value};
 #[derive(Clone, Debug)]
 pub struct Aggregate {
     pub name: &'static str,
-    pub(super) summary: Summary,
+    pub summary: Summary,
     pub(super) ty: Type,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Summary {
+pub enum Summary {
     Count,
     Sum,
     Average,

@@ -106,7 +106,8 @@ impl<'s> Binder<'s> {
     fn site(&mut self, name: &'static str, arguments: Vec<Expr>) -> Site<'_> {
         self.calls += 1;
         let (language, scales, serial) = (self.language, &self.scales, self.calls);
-        Site { name, arguments, language, scales, serial, variable: None, fallible: false, reads_clock: false }
+        let (variable, constants, fallible, reads_clock) = Default::default();
+        Site { name, arguments, language, scales, serial, variable, constants, fallible, reads_clock }
     }
 
     /// A short whole number is an integer until arithmetic promotes it, so that positions and flags need no conversion.
@@ -149,12 +150,16 @@ impl<'s> Binder<'s> {
             return Ok(expr);
         }
         if name.starts_with('$') || matches!(word.as_str(), "SESSSTARTTIME" | "WORKFLOWSTARTTIME") {
-            return Ok(match self.scope.parameter(name).ok_or_else(|| unknown("parameter or variable", name))? {
+            let bound = match self.scope.parameter(name).ok_or_else(|| unknown("parameter or variable", name))? {
                 Parameter::Value(ty, value) => leaf(ty, Op::Literal(value)),
                 Parameter::Variable(_, port, start) => {
                     leaf(port.holds(self.language.high_precision), Op::Literal(start))
                 }
-                Parameter::Code(_) => leaf(Type::Null, Op::Hole(name.to_owned())),
+                Parameter::Code(_) => return Ok(leaf(Type::Null, Op::Hole(name.to_owned()))),
+            };
+            return Ok(match self.scope.argument(name) {
+                Some(name) => bound.into_argument(&name),
+                None => bound,
             });
         }
         if STATUSES.contains(&word.as_str()) { Ok(self.string(&word)) } else { Err(unknown("port", name)) }
@@ -232,12 +237,13 @@ impl<'s> Binder<'s> {
             ty = step.ty;
             steps.push(step);
         }
+        let constants = steps.clone();
         let call = Call::variadic("chain", move |values, context| {
             steps.iter().zip(&values[1..]).try_fold(values[0], |left, (step, &right)| {
                 evaluate_alone(step, &[left, right], context).map(|value| context.keep(value))
             })
         });
-        Ok(Expr::call(ty, call.fallible(is_arithmetic), operands))
+        Ok(Expr::call(ty, call.fallible(is_arithmetic).with(constants), operands))
     }
 
     fn call(&mut self, name: &str, arguments: &[Syntax]) -> Checked<Expr> {

@@ -72,6 +72,11 @@ pub trait Scope {
         None
     }
 
+    /// The name under which a parameter stays an argument of a translation, and so is never folded.
+    fn argument(&self, _name: &str) -> Option<String> {
+        None
+    }
+
     /// An unconnected Lookup: its index, its input ports' types and its return port's.
     fn lookup(&self, _name: &str) -> Option<(usize, Vec<PortType>, PortType)> {
         None

@@ -19,9 +19,9 @@ pub fn convert(from: Type, to: PortType, language: &Language) -> Result<Conversi
         _ if from == held || from.is_integer() && held.is_integer() && rank(from) < rank(held) => None,
         (_, Type::Double) if is_numeric => Some(to_double(from, to.datatype == Type::Double)),
         _ if is_numeric && held.is_integer() => Some(to_integer(held)),
-        (Type::Double, Type::String) => {
-            Some(Call::strict("to string", |[n], context| context.written(|out| number::write_linked(out, n.double()))))
-        }
+        (Type::Double, Type::String) => Some(Call::strict("to linked string", |[n], context| {
+            context.written(|out| number::write_linked(out, n.double()))
+        })),
         (Type::Decimal, Type::String) => Some(decimal_to_string(None)),
         (_, Type::String) if from != Type::Binary => Some(to_string(from, language)?),
         (Type::String, Type::Date) => Some(to_date(language)?),
@@ -29,6 +29,7 @@ pub fn convert(from: Type, to: PortType, language: &Language) -> Result<Conversi
     };
     let longest = if from.is_integer() { from.range().start().to_string().len() } else { usize::MAX };
     let cuts = matches!(held, Type::String | Type::Binary) && (1..longest).contains(&(to.precision as usize));
+    let call = call.map(|call| Call { gives: held, ..call });
     Ok(Conversion { call, cut: cuts.then_some(to.precision as usize) })
 }
 
@@ -38,7 +39,8 @@ pub fn convert_between(from: PortType, to: PortType, language: &Language) -> Res
         (Type::Decimal, Type::Decimal) => Ok(Conversion::default()),
         (sent, held) if sent == held && (1..=to.precision).contains(&from.precision) => Ok(Conversion::default()),
         (Type::Decimal, Type::String) => {
-            Ok(Conversion { call: Some(decimal_to_string(Some(from.scale))), ..convert(Type::Decimal, to, language)? })
+            let call = Call { gives: Type::String, ..decimal_to_string(Some(from.scale)) };
+            Ok(Conversion { call: Some(call), ..convert(Type::Decimal, to, language)? })
         }
         (sent, _) => convert(sent, to, language),
     }
@@ -143,17 +145,23 @@ pub(super) fn to_double(from: Type, reads_exponent: bool) -> Call {
     }
     Call::strict("to double", move |[value], _| double_of(value, reads_exponent).map(Value::Double))
         .fallible(from == Type::String)
+        .with([Expr::integer(reads_exponent)])
 }
 
 fn to_decimal_port(port: PortType) -> Call {
     let PortType { precision, scale, .. } = port;
     let digits = if precision == 0 { DECIMAL_DIGITS } else { precision }.saturating_sub(scale);
-    Call::strict("to decimal", move |[value], _| {
+    let fits = move |[value]: [&Value<'_>; 1]| match *value {
+        Value::Decimal(n) if n.scale() <= scale && rounding::has_room(n, digits) => Some(n),
+        _ => None,
+    };
+    Call::usually("to decimal", fits, move |[value], _| {
         let n = decimal_of(value, scale).filter(|&n| rounding::has_room(n, digits));
         n.map(Value::Decimal)
             .ok_or_else(|| RowError::skip(format!("the number overflows Decimal({precision},{scale})")))
     })
     .fallible(true)
+    .with([digits, scale].map(Expr::integer))
 }
 
 /// Filled with zeros to `scale`, and otherwise with none trailing.
@@ -162,6 +170,7 @@ pub(super) fn decimal_to_string(scale: Option<u32>) -> Call {
         let n = n.decimal().normalize();
         context.written(|out| number::write_decimal(out, n, n.scale().max(scale.unwrap_or(0))))
     })
+    .with([Expr::integer(scale.unwrap_or(0))])
 }
 
 /// A number or a date as `TO_CHAR` prints it.
@@ -170,6 +179,7 @@ fn to_string(from: Type, language: &Language) -> Result<Call> {
         Type::Date => {
             let format = language.session_format()?;
             Call::strict("to string", move |[date], context| context.written(|out| format.write(out, date.date())))
+                .with([Expr::string(&language.date_format)])
         }
         Type::Decimal => decimal_to_string(None),
         Type::Double => {
@@ -185,7 +195,7 @@ pub(super) fn to_date(language: &Language) -> Result<Call> {
     let (format, source) = (language.session_format()?, language.date_format.clone());
     let reads_clock = format.needs_today();
     let call = Call::strict("to date", move |[text], context| read_date(text.text(), &format, &source, context.now));
-    Ok(Call { reads_clock, fallible: true, ..call })
+    Ok(Call { reads_clock, fallible: true, ..call.with([Expr::string(&language.date_format)]) })
 }
 
 impl Expr {
@@ -197,6 +207,20 @@ impl Expr {
             Some(value) => Self::literal(ty, value.get()),
             None => expr,
         }
+    }
+
+    /// At most `length` characters, or bytes of a Binary.
+    pub fn cut(self, length: usize) -> Self {
+        let call = Call::strict("cut", move |[value], _| Ok(cut(*value, length)));
+        let ty = self.ty;
+        self.through(ty, call.with([Self::integer(length as i64)]))
+    }
+
+    /// A call that gives this literal, and that nothing folds.
+    pub(super) fn into_argument(self, name: &str) -> Self {
+        let value = self.constant().unwrap_or_default();
+        let call = Call::lenient(super::ARGUMENT, move |[], context| Ok(context.keep(value.get())));
+        Self::call(self.ty, Call { reads_clock: true, ..call.with([Self::string(name)]) }, Vec::new())
     }
 
     /// Widens to `ty`, which [`common_type`] gave.
@@ -213,7 +237,7 @@ impl Expr {
         if self.ty.is_integer() || self.ty == Type::Null {
             return self.widen(Type::Bigint);
         }
-        let call = Call::strict("to integer", |[n], _| Ok(Value::Integer(double_of(n, false)?.round() as i64)));
+        let call = Call::strict("to count", |[n], _| Ok(Value::Integer(double_of(n, false)?.round() as i64)));
         self.through(Type::Bigint, call)
     }
 
@@ -236,7 +260,7 @@ impl Expr {
             None => Self { ty, ..self },
         };
         Ok(match conversion.cut {
-            Some(length) => expr.through(ty, Call::strict("cut", move |[value], _| Ok(cut(*value, length)))),
+            Some(length) => expr.cut(length),
             None => expr,
         })
     }

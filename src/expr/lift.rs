@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bumpalo::collections::Vec as BumpVec;
 
-use super::{Call, Cell, Column, Context, Kernel, Outcome, RowError};
-use crate::value::{Date, Decimal, Value};
+use super::{Call, Cell, Column, Context, Expr, Kernel, Outcome, RowError};
+use crate::value::{Date, Decimal, Type, Value};
 
 /// A function of `N` arguments.
 pub trait Scalar<const N: usize>:
@@ -89,6 +89,42 @@ impl<F: Scalar<N>, const N: usize, const STRICT: bool> Fixed<F, N, STRICT> {
     }
 }
 
+/// A strict function whose usual case gives a Decimal at once. Kept apart from the rest of the function, the result
+/// stays in registers; merged with it, each passes through memory in pieces and stalls the loop.
+struct Usually<U, F, const N: usize>(U, Fixed<F, N, true>);
+
+pub trait Usual<const N: usize>: Fn([&Value<'_>; N]) -> Option<Decimal> + Send + Sync + 'static {}
+
+impl<const N: usize, U> Usual<N> for U where U: Fn([&Value<'_>; N]) -> Option<Decimal> + Send + Sync + 'static {}
+
+impl<U: Usual<N>, F: Scalar<N>, const N: usize> Kernel for Usually<U, F, N> {
+    fn row<'a>(&'a self, arguments: &[Value<'a>], context: &Context<'a>) -> Outcome<'a> {
+        self.1.row(arguments, context)
+    }
+
+    fn cell<'a>(&'a self, arguments: &[&'a Value<'a>], context: &Context<'a>) -> Cell<'a> {
+        self.1.cell(arguments, context)
+    }
+
+    fn column<'a>(
+        &'a self,
+        arguments: &[Column<'a>],
+        rows: &[u32],
+        out: &mut [Value<'a>],
+        context: &Context<'a>,
+        errors: &mut Vec<(u32, Box<RowError>)>,
+    ) {
+        let (columns, mut others): ([_; N], _) = (std::array::from_fn(|at| arguments[at]), Vec::new());
+        for &row in rows {
+            match (self.0)(std::array::from_fn(|at| columns[at].at(row))) {
+                Some(n) => out[row as usize] = Value::Decimal(n),
+                None => others.push(row),
+            }
+        }
+        self.1.column(arguments, &others, out, context, errors);
+    }
+}
+
 struct Many<F>(F);
 
 impl<F: Variadic> Kernel for Many<F> {
@@ -116,8 +152,22 @@ impl<F: Variadic> Kernel for Many<F> {
 }
 
 impl Call {
+    pub fn of(name: &'static str, kernel: Arc<dyn Kernel>) -> Self {
+        Self { name, fallible: false, reads_clock: false, gives: Type::Null, constants: Vec::new(), kernel }
+    }
+
     fn new(name: &'static str, kernel: impl Kernel + 'static) -> Self {
-        Self { name, fallible: false, reads_clock: false, kernel: Arc::new(kernel) }
+        Self::of(name, Arc::new(kernel))
+    }
+
+    /// As [`strict`](Self::strict), where `usual` gives most results quickly.
+    pub(super) fn usually<const N: usize>(name: &'static str, usual: impl Usual<N>, function: impl Scalar<N>) -> Self {
+        Self::new(name, Usually(usual, Fixed::<_, N, true>(function)))
+    }
+
+    pub(super) fn with(mut self, constants: impl IntoIterator<Item = Expr>) -> Self {
+        self.constants.extend(constants);
+        self
     }
 
     /// Any NULL argument gives NULL, and `function` never sees one.

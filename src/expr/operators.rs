@@ -5,9 +5,9 @@ use std::cmp::Ordering;
 use super::lift::{Argument, finite, overflow, truth};
 use super::site::{Site, Want};
 use super::syntax::{Checked, Operator, Unary};
-use super::{Context, Expr, Op, Outcome, RowError};
+use super::{Call, Context, Expr, Op, Outcome, RowError};
 use crate::settings::NullComparison;
-use crate::value::rounding::{decimal_product, decimal_sum, fit_decimal};
+use crate::value::rounding::{decimal_sum, exact_product, exact_sum, fit_decimal};
 use crate::value::{Decimal, Type, Value};
 
 pub fn unary(operator: Unary, site: Site) -> Checked<Expr> {
@@ -42,9 +42,11 @@ pub fn binary(operator: Operator, site: Site) -> Checked<Expr> {
         Operator::LessOrEqual => comparison::<true, true, false>(site),
         Operator::Greater => comparison::<false, false, true>(site),
         Operator::GreaterOrEqual => comparison::<false, true, true>(site),
-        Operator::Add => arithmetic(site, i64::checked_add, decimal_sum, |a, b| a + b),
-        Operator::Subtract => arithmetic(site, i64::checked_sub, |a, b| decimal_sum(a, -b), |a, b| a - b),
-        Operator::Multiply => arithmetic(site, i64::checked_mul, decimal_product, |a, b| a * b),
+        Operator::Add => arithmetic(site, i64::checked_add, (exact_sum, Decimal::checked_add), |a, b| a + b),
+        Operator::Subtract => {
+            arithmetic(site, i64::checked_sub, (|a, b: Decimal| exact_sum(a, -b), Decimal::checked_sub), |a, b| a - b)
+        }
+        Operator::Multiply => arithmetic(site, i64::checked_mul, (exact_product, Decimal::checked_mul), |a, b| a * b),
         Operator::Divide => division(site),
         Operator::Remainder => remainder(site),
     }
@@ -124,16 +126,29 @@ pub fn checked_decimal<'a>(n: Option<Decimal>) -> Outcome<'a> {
     n.and_then(fit_decimal).map(Value::Decimal).ok_or_else(overflow)
 }
 
+trait OfDecimals: Fn(Decimal, Decimal) -> Option<Decimal> + Copy + Send + Sync + 'static {}
+
+impl<F: Fn(Decimal, Decimal) -> Option<Decimal> + Copy + Send + Sync + 'static> OfDecimals for F {}
+
 fn arithmetic(
     site: Site,
     integers: impl Fn(i64, i64) -> Option<i64> + Send + Sync + 'static,
-    decimals: impl Fn(Decimal, Decimal) -> Option<Decimal> + Send + Sync + 'static,
+    (exact, rounded): (impl OfDecimals, impl OfDecimals),
     doubles: impl Fn(f64, f64) -> f64 + Send + Sync + 'static,
 ) -> Checked<Expr> {
     let mut site = site.takes(&[Want::Number])?.fallible();
     match site.promote(2)? {
         ty @ Type::Double => site.strict(ty, move |[a, b], _| finite(doubles(a.double(), b.double()))),
-        ty @ Type::Decimal => site.strict(ty, move |[a, b], _| checked_decimal(decimals(a.decimal(), b.decimal()))),
+        ty @ Type::Decimal => {
+            let usual = move |operands: [&Value<'_>; 2]| match operands {
+                [&Value::Decimal(a), &Value::Decimal(b)] => exact(a, b),
+                _ => None,
+            };
+            let call = Call::usually(site.name, usual, move |[a, b], _| {
+                checked_decimal(usual([a, b]).or_else(|| rounded(a.decimal(), b.decimal())))
+            });
+            site.call(ty, call)
+        }
         ty => site.strict(ty, move |[a, b], _| checked_integer(integers(a.integer(), b.integer()), ty)),
     }
 }

@@ -28,6 +28,14 @@ pub struct Running {
 }
 
 impl Running {
+    /// The rows of a moving window, or the offset of `LAG`.
+    pub fn span(&self) -> Option<usize> {
+        match self.memory {
+            Memory::Window { size: rows, .. } | Memory::Earlier { offset: rows, .. } => Some(rows),
+            _ => None,
+        }
+    }
+
     pub fn start(&self) -> Box<dyn RunningState> {
         Box::new(self.clone())
     }

@@ -38,6 +38,8 @@ pub struct Site<'b> {
     pub scales: &'b HashMap<usize, u32>,
     /// Differs between the calls of one expression.
     pub serial: u64,
+    /// See [`Call::constants`].
+    pub constants: Vec<Expr>,
     pub fallible: bool,
     pub reads_clock: bool,
 }
@@ -131,6 +133,7 @@ impl Site<'_> {
     pub fn take_constant(&mut self, index: usize, allowed: std::ops::RangeInclusive<i64>) -> Checked<i64> {
         let n = self.constant(index).map(|n| n.get().integer()).filter(|n| allowed.contains(n));
         self.arguments.remove(index);
+        self.constants.extend(n.map(Expr::integer));
         n.ok_or_else(|| {
             let range = if allowed.contains(&-1) {
                 String::new()
@@ -154,6 +157,11 @@ impl Site<'_> {
                 Ok(Prepared::Varying { compile, last: Mutex::new(None) })
             }
         }
+    }
+
+    /// Moves the arguments from `index` on, which are constant, into the kernel.
+    pub fn build_in(&mut self, index: usize) {
+        self.constants.extend(self.arguments.drain(index..));
     }
 
     pub fn fallible(self) -> Self {
@@ -183,8 +191,8 @@ impl Site<'_> {
 
     pub fn call(self, ty: Type, call: Call) -> Checked<Expr> {
         let (fallible, reads_clock) = (self.fallible || call.fallible, self.reads_clock || call.reads_clock);
-        let call = Call { name: self.name, fallible, reads_clock, ..call };
-        self.op(ty, Op::Call(call))
+        let call = Call { name: self.name, fallible, reads_clock, ..call.with(self.constants) };
+        Ok(Expr::call(ty, call, self.arguments))
     }
 
     pub fn op(self, ty: Type, op: Op) -> Checked<Expr> {
@@ -204,7 +212,8 @@ pub fn promoted(number: Expr, language: &Language) -> Expr {
 }
 
 fn may_be_literal(expr: &Expr) -> bool {
-    let arms = match expr.op {
+    let arms = match &expr.op {
+        Op::Call(call) => return call.name == super::ARGUMENT,
         Op::If => &expr.arguments[..],
         Op::Decode => &expr.arguments[1..],
         _ => return matches!(&expr.op, Op::Literal(value) if !value.get().is_null()),

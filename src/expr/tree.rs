@@ -50,6 +50,10 @@ pub struct Call {
     pub fallible: bool,
     /// It reads the clock, so it is never folded.
     pub reads_clock: bool,
+    /// The type that it was bound to give.
+    pub gives: Type,
+    /// What binding built into the kernel. Calls that agree in name, type, arguments and these give one value.
+    pub constants: Vec<Expr>,
     pub kernel: Arc<dyn Kernel>,
 }
 
@@ -73,8 +77,16 @@ impl Expr {
         Self { ty, op: Op::Literal(value.into()), arguments: Vec::new() }
     }
 
+    pub fn integer(n: impl Into<i64>) -> Self {
+        Self::literal(Type::Bigint, Value::Integer(n.into()))
+    }
+
+    pub fn string(text: &str) -> Self {
+        Self::literal(Type::String, Value::String(text))
+    }
+
     pub fn call(ty: Type, call: Call, arguments: Vec<Self>) -> Self {
-        Self { ty, op: Op::Call(call), arguments }
+        Self { ty, op: Op::Call(Call { gives: ty, ..call }), arguments }
     }
 
     /// Whether this node or any below it passes `test`.

@@ -6,7 +6,9 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::outline::{Outline, Part};
 use super::parameters::{self, UNBOUND, Values};
-use super::{Commit, ErrorLog, FileName, Node, Plan, SessionCall, SessionOptions, Transformation, links, liveness};
+use super::{
+    Arguments, Commit, ErrorLog, FileName, Node, Plan, SessionCall, SessionOptions, Transformation, links, liveness,
+};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::expr::{Language, RowType};
 use crate::repository::{Class, ErrorLogType, Properties, Property, Repository, SourceRows, TransformationKind};
@@ -93,12 +95,33 @@ fn number<T: FromStr>(properties: &Properties, property: Property, expand: impl 
 
 /// Always gives a plan. It can run if it lists no problem.
 pub fn bind(repository: &Repository, call: &SessionCall, settings: &Settings, start: &Start) -> Plan {
+    bind_with(repository, call, settings, start, false).0
+}
+
+/// For a translation: the parameters that are data stay open, so that it can be given them when it runs.
+pub fn bind_openly(
+    repository: &Repository,
+    call: &SessionCall,
+    settings: &Settings,
+    start: &Start,
+) -> (Plan, Arguments) {
+    bind_with(repository, call, settings, start, true)
+}
+
+fn bind_with(
+    repository: &Repository,
+    call: &SessionCall,
+    settings: &Settings,
+    start: &Start,
+    open: bool,
+) -> (Plan, Arguments) {
     let mut outline = Outline::new(repository, call, settings);
     let mut problems = call.problems.clone();
     problems.append(&mut outline.problems);
     let given = parameters::given(call, &outline, settings, start);
     let language = language(&call.settings.properties, &given, settings, start, &mut problems);
-    let values = Values::new(given, &outline, start, &language, &mut problems);
+    let mut values = Values::new(given, &outline, start, &language, &mut problems);
+    values.arguments = open.then(Default::default);
     let mut connected = vec![false; outline.parts.len()];
     for wire in &outline.wires {
         (connected[wire.from.0], connected[wire.to.0]) = (true, true);
@@ -137,7 +160,7 @@ pub fn bind(repository: &Repository, call: &SessionCall, settings: &Settings, st
         problems.push(problem);
         SessionOptions::default()
     });
-    Plan {
+    let plan = Plan {
         folder: call.folder.clone(),
         mapping: call
             .mapping
@@ -154,7 +177,8 @@ pub fn bind(repository: &Repository, call: &SessionCall, settings: &Settings, st
         parameters: binder.values.text,
         parameter_names: binder.values.names.into_inner(),
         problems,
-    }
+    };
+    (plan, binder.values.arguments.unwrap_or_default().into_inner())
 }
 
 fn language(

@@ -3,6 +3,7 @@
 //! [`select`] picks a job. A workflow becomes a [`TaskGraph`], and each [`SessionCall`] in it is given to [`bind`]
 //! when it starts, because a parameter can be code.
 
+mod arguments;
 mod bind;
 mod condition;
 mod database;
@@ -24,18 +25,21 @@ mod ports;
 mod relational;
 mod reshape;
 mod saved_keys;
+mod schedule;
 mod select;
 mod session;
 mod tasks;
 mod transformation;
 
-pub use bind::{Start, bind};
+pub use arguments::{Arguments, marked};
+pub use bind::{Start, bind, bind_openly};
 pub use endpoint::*;
 pub use graph::*;
 pub use invocation::{Invocation, Work};
 pub use parameters::{UNBOUND, as_text, initial_value, parse_value};
 pub use relational::*;
 pub use saved_keys::{saved_keys, unfit_value};
+pub use schedule::{Inlet, Schedule, Shared, Visit};
 pub use select::{Job, select};
 pub use session::{Hook, SessionCall};
 pub use tasks::{TaskGraph, TaskKind, TaskLink, TaskNode};

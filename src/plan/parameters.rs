@@ -101,13 +101,15 @@ pub(super) struct Values {
     /// Those that have a value, as text.
     pub text: Parameters,
     /// Those, and every declared one with its type's default.
-    padded: Parameters,
+    pub padded: Parameters,
     /// By lower-case name; a mapplet's are `mapplet.$$name`.
     declared: HashMap<String, Parameter>,
     pub variables: Vec<MappingVariable>,
     /// Those declared, and those that a setting mentions.
     pub names: std::cell::RefCell<Vec<String>>,
-    times: [(&'static str, Date); 2],
+    /// `None` unless the plan is for a translation.
+    pub arguments: Option<std::cell::RefCell<super::Arguments>>,
+    pub times: [(&'static str, Date); 2],
 }
 
 impl Values {
@@ -125,6 +127,7 @@ impl Values {
             declared: HashMap::new(),
             variables: Vec::new(),
             names: Default::default(),
+            arguments: None,
             times,
         };
         for (index, body) in outline.bodies.iter().enumerate() {
@@ -184,6 +187,9 @@ impl Values {
         }
         let declared = |body| self.declared.get(&qualified(outline, body, name).to_lowercase());
         if let Some(parameter) = declared(body).or_else(|| declared(0)) {
+            if matches!(parameter, Parameter::Code(_)) {
+                self.fix(outline, body, name);
+            }
             return Some(parameter.clone());
         }
         let directory = || {
@@ -197,6 +203,7 @@ impl Values {
 
     /// Pastes parameters into SQL, where a value from a row stays data.
     pub fn paste_sql(&self, outline: &Outline, body: usize, text: &str) -> Result<String> {
+        let text = &self.open_sql(outline, body, text);
         self.names.borrow_mut().extend(Parameters::mentioned(text).filter(|name| name.starts_with("$$")));
         if !text.contains('$') || body == 0 {
             return crate::sql::paste(text, &self.padded);
@@ -212,7 +219,7 @@ impl Values {
 
     /// [`Values::expand`] for a path. A value from a row stays one name, and so cannot leave its directory.
     pub fn expand_path(&self, outline: &Outline, body: usize, text: &str) -> String {
-        let confined = self.padded.expand_with(text, |_, found| {
+        let confined = self.padded.expand_with(&self.open_path(outline, body, text), |_, found| {
             let (_, value) = found.filter(|(name, _)| self.padded.is_from_row(name))?;
             Some(value.replace(['/', '\\', '$', ':'], "_").replace("..", "__"))
         });
@@ -221,6 +228,7 @@ impl Values {
 
     /// Pastes parameters into a setting of one of the outline's bodies.
     pub fn expand(&self, outline: &Outline, body: usize, text: &str) -> String {
+        self.fix(outline, body, text);
         self.names.borrow_mut().extend(Parameters::mentioned(text).filter(|name| name.starts_with("$$")));
         if !text.contains('$') || body == 0 {
             return self.padded.expand(text);
@@ -233,7 +241,7 @@ impl Values {
     }
 }
 
-fn qualified(outline: &Outline, body: usize, name: &str) -> String {
+pub(super) fn qualified(outline: &Outline, body: usize, name: &str) -> String {
     if body == 0 { name.into() } else { format!("{}.{name}", outline.bodies[body].mapping.header.name) }
 }
 

@@ -39,6 +39,10 @@ impl Scope for Names<'_> {
         binder.values.parameter(binder.outline, part.body, name, binder.settings)
     }
 
+    fn argument(&self, name: &str) -> Option<String> {
+        self.0.binder.values.argument(self.0.binder.outline, self.0.part.body, name)
+    }
+
     fn lookup(&self, name: &str) -> Option<(usize, Vec<PortType>, PortType)> {
         let outline = self.0.binder.outline;
         let index = outline.part(self.0.part.body, Class::Transformation, name)?;

@@ -1,6 +1,7 @@
 //! What a session asks of a database. Parameters are pasted in, and SQL is in the export's dialect.
 
 use super::{Lookup, Source, Target, Transformation, Writer};
+use crate::diagnostic::{Diagnostic, Result};
 use crate::sql::{Dialect, quoted};
 use crate::value::PortType;
 
@@ -59,6 +60,28 @@ pub struct Query {
     /// As far as the export describes them.
     pub tables: Vec<TableDefinition>,
     pub scripts: Scripts,
+}
+
+impl Query {
+    /// For each of its ports, which of a result's columns fills it.
+    pub fn positions<'n>(&self, columns: &[String], name: impl Fn(usize) -> &'n str) -> Result<Vec<usize>> {
+        let Self { ports, named, .. } = self;
+        let by_alias =
+            |_| ports.iter().map(|&port| columns.iter().position(|it| it.eq_ignore_ascii_case(name(port)))).collect();
+        let among_all = |every: &Vec<usize>| ports.iter().map(|port| every.iter().position(|it| it == port)).collect();
+        let found: Option<Vec<usize>> = named.as_ref().and_then(by_alias);
+        match found.or_else(|| named.as_ref().filter(|it| it.len() == columns.len()).and_then(among_all)) {
+            Some(positions) => Ok(positions),
+            None if columns.len() == ports.len() || columns.len() > ports.len() && named.is_none() => {
+                Ok((0..ports.len()).collect())
+            }
+            None => {
+                let linked: Vec<&str> = ports.iter().map(|&port| name(port)).collect();
+                let message = format!("the query gives {} columns for the ports {}", columns.len(), linked.join(", "));
+                Err(Diagnostic::new("query-columns", message))
+            }
+        }
+    }
 }
 
 /// What becomes of a row flagged for update.

@@ -11,8 +11,10 @@ mod text;
 
 pub use canonical::canonical;
 pub use columns::{ColumnName, Reads, reads};
-pub use rewrite::{Catalog, rewrite};
-pub use text::{is_query, mentions, paste, placeholders, quoted, replace_in_code, split, take_braces, unbrace};
+pub use rewrite::{Catalog, Rewritten, rewrite, rewrite_fully};
+pub use text::{
+    is_query, mentions, paste, placeholders, quoted, replace_in_code, replace_pieces, split, take_braces, unbrace,
+};
 
 use crate::diagnostic::Diagnostic;
 

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use sqlparser::ast::{
-    AssignmentTarget, Expr, Ident, ObjectName, Query, Select, SelectItem, Statement, TableFactor, VisitMut, VisitorMut,
-    visit_relations,
+    AssignmentTarget, Expr, Ident, ObjectName, Query, Select, SelectItem, SetExpr, Statement, TableFactor, VisitMut,
+    VisitorMut, visit_relations,
 };
 use sqlparser::parser::Parser;
 
@@ -103,12 +103,32 @@ pub fn rewrite(
 ) -> Result<Vec<String>> {
     if (dialect, engine) == (Dialect::Postgres, Engine::Postgres) {
         return Ok(vec![text.into()]);
-    } else if text.len() > LONGEST {
+    }
+    rewrite_fully(text, dialect, engine, now, catalog).map(|rewritten| rewritten.statements)
+}
+
+pub struct Rewritten {
+    pub statements: Vec<String>,
+    /// The name, if any, and the kind of each column of a query. None are known if it has a `*`.
+    pub results: Vec<(String, Kind)>,
+}
+
+/// As [`rewrite`], and through the catalog even where the dialect stays.
+pub fn rewrite_fully(
+    text: &str,
+    dialect: Dialect,
+    engine: Engine,
+    now: Date,
+    catalog: &mut dyn Catalog,
+) -> Result<Rewritten> {
+    if text.len() > LONGEST {
         return refuse("a statement of more than 1 MiB");
     }
     let work = || {
         let mut rewriter = Rewriter { dialect, engine, now, kinds: HashMap::new(), tables: HashMap::new(), aliases: 0 };
-        rewriter.statement(&simplified(text, dialect, engine), catalog)
+        let mut results = Vec::new();
+        let statements = rewriter.statement(&simplified(text, dialect, engine), catalog, &mut results)?;
+        Ok(Rewritten { statements, results })
     };
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size((text.len() << 12).clamp(16 << 20, STACK));
@@ -121,12 +141,42 @@ pub(super) fn last_name(name: &ObjectName) -> Option<&Ident> {
     name.0.last()?.as_ident()
 }
 
+/// The items of a query's first SELECT.
+fn projection(statement: &Statement) -> &[SelectItem] {
+    let Statement::Query(query) = statement else { return &[] };
+    let mut body = &*query.body;
+    loop {
+        body = match body {
+            SetExpr::Select(select) => return &select.projection,
+            SetExpr::Query(query) => &query.body,
+            SetExpr::SetOperation { left, .. } => left,
+            _ => return &[],
+        };
+    }
+}
+
+fn result_name(item: &SelectItem) -> Option<String> {
+    match item {
+        SelectItem::ExprWithAlias { alias: name, .. } | SelectItem::UnnamedExpr(Expr::Identifier(name)) => {
+            Some(name.value.clone())
+        }
+        SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts)) => parts.last().map(|name| name.value.clone()),
+        SelectItem::UnnamedExpr(_) => Some(String::new()),
+        _ => None,
+    }
+}
+
 fn is_dual(name: &ObjectName) -> bool {
     last_name(name).is_some_and(|it| ["DUAL", "SYSDUMMY1"].iter().any(|dual| it.value.eq_ignore_ascii_case(dual)))
 }
 
 impl Rewriter {
-    fn statement(&mut self, text: &str, catalog: &mut dyn Catalog) -> Result<Vec<String>> {
+    fn statement(
+        &mut self,
+        text: &str,
+        catalog: &mut dyn Catalog,
+        results: &mut Vec<(String, Kind)>,
+    ) -> Result<Vec<String>> {
         let words: Vec<String> = text.split_whitespace().take(2).map(str::to_uppercase).collect();
         match words.first().map_or("", String::as_str) {
             // Each statement is committed anyway, and statistics change no row.
@@ -176,8 +226,15 @@ impl Rewriter {
         }
         // A subquery's aliases are met after their uses, so a first pass only learns their kinds.
         _ = statement.clone().visit(self);
+        let names: Vec<String> = projection(&statement).iter().map_while(result_name).collect();
         if let Break(problem) = statement.visit(self) {
             return Err(problem);
+        }
+        if names.len() == projection(&statement).len() {
+            results.extend(names.into_iter().zip(projection(&statement).iter().map(|item| match item {
+                SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => self.kind(expr),
+                _ => Kind::Unknown,
+            })));
         }
         match &mut statement {
             Statement::Update(update) => update.assignments.iter_mut().for_each(|it| unqualify(&mut it.target)),

@@ -45,6 +45,14 @@ pub fn replace_in_code(text: &str, pattern: &Regex, mut replacement: impl FnMut(
     pieces(text).map(replace).collect()
 }
 
+/// Replaces each piece but the comments. `replace` is told whether the piece is a literal.
+pub fn replace_pieces(text: &str, mut replace: impl FnMut(&str, bool) -> String) -> String {
+    let replace = |(piece, text): (_, &str)| {
+        if piece == Piece::Comment { text.into() } else { replace(text, piece == Piece::Literal) }
+    };
+    pieces(text).map(replace).collect()
+}
+
 /// Respells each `?1`, `?2` and so on. `spell` is given the number less one.
 pub fn placeholders(text: &str, mut spell: impl FnMut(usize) -> String) -> String {
     static NUMBERED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\?([1-9][0-9]{0,3})").expect("a valid pattern"));

@@ -8,7 +8,7 @@ use super::date_layout::Layout;
 /// PowerCenter's default DateTime Format String.
 pub const SESSION_DEFAULT: &str = "MM/DD/YYYY HH24:MI:SS.US";
 
-const MONTHS: [&str; 12] = [
+pub const MONTHS: [&str; 12] = [
     "January",
     "February",
     "March",
@@ -22,7 +22,7 @@ const MONTHS: [&str; 12] = [
     "November",
     "December",
 ];
-const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
+pub const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
 const HALVES: [&str; 4] = ["AM", "PM", "A.M.", "P.M."];
 
 /// The Julian day number of the day before 0001-01-01.
@@ -30,7 +30,7 @@ const JULIAN_OFFSET: i32 = 1_721_425;
 
 /// A part of a date that is written in digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Field {
+pub enum Field {
     /// This many last digits.
     Year(u8),
     NearYear,
@@ -52,7 +52,7 @@ pub(super) enum Field {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Item {
+pub enum Item {
     Literal(u8),
     Number(Field),
     MonthName { short: bool },
@@ -178,6 +178,11 @@ impl DateFormat {
     pub fn with_optional_time(mut self) -> Self {
         self.required = self.items.iter().rposition(|item| !item.is_time_or_literal()).map_or(1, |last| last + 1);
         self
+    }
+
+    /// Its items, and how many of them a text must have.
+    pub fn items(&self) -> (&[Item], usize) {
+        (&self.items, self.required)
     }
 
     /// Whether what [`read`](Self::read) gives depends on `today`.

@@ -140,36 +140,41 @@ pub fn write(out: &mut Vec<u8>, negative: bool, units: u64, scale: u32) {
     }
 }
 
-/// Appends the last `count` of the eight digits of `n`.
+/// Twenty digits on each side of a point, and the slack of the last word.
+const ROOM: usize = 48;
+
+/// Puts the last `count` of the eight digits of `n` at `at`. Each of these gives where its text ends.
 #[inline(always)]
-fn write_last(out: &mut Vec<u8>, n: u64, count: u32) {
-    append(out, ((split(n as u32) | repeated(b'0')) >> (64 - 8 * count)).to_le_bytes(), count as usize);
+fn write_last(room: &mut [u8; ROOM], at: usize, n: u64, count: u32) -> usize {
+    room[at..at + 8].copy_from_slice(&((split(n as u32) | repeated(b'0')) >> (64 - 8 * count)).to_le_bytes());
+    at + count as usize
 }
 
 const EIGHT: u64 = 100_000_000;
 
 /// Dropping the leading zeros of 16 digits is quicker than counting the digits first.
 #[inline(always)]
-fn write_whole(out: &mut Vec<u8>, n: u64) {
+fn write_whole(room: &mut [u8; ROOM], n: u64) -> usize {
     if n >= EIGHT * EIGHT {
-        return write_exactly(out, n, n.ilog10() + 1);
+        return write_exactly(room, 0, n, n.ilog10() + 1);
     }
     let values = u128::from(split((n / EIGHT) as u32)) | u128::from(split((n % EIGHT) as u32)) << 64;
     let zeros = (values.trailing_zeros() / 8).min(15);
     let text = values | u128::from_le_bytes([b'0'; 16]);
-    append(out, (text >> (8 * zeros)).to_le_bytes(), 16 - zeros as usize);
+    room[..16].copy_from_slice(&(text >> (8 * zeros)).to_le_bytes());
+    16 - zeros as usize
 }
 
-/// Appends exactly `count` digits, from 1 to 20.
+/// Puts exactly `count` digits, from 1 to 20.
 #[inline(always)]
-fn write_exactly(out: &mut Vec<u8>, n: u64, count: u32) {
+fn write_exactly(room: &mut [u8; ROOM], mut at: usize, n: u64, count: u32) -> usize {
     if count > 16 {
-        write_last(out, n / (EIGHT * EIGHT), count - 16);
+        at = write_last(room, at, n / (EIGHT * EIGHT), count - 16);
     }
     if count > 8 {
-        write_last(out, n / EIGHT % EIGHT, (count - 8).min(8));
+        at = write_last(room, at, n / EIGHT % EIGHT, (count - 8).min(8));
     }
-    write_last(out, n % EIGHT, count.min(8));
+    write_last(room, at, n % EIGHT, count.min(8))
 }
 
 /// [`write`] for any magnitude, without the sign.
@@ -178,12 +183,16 @@ pub fn write_wide(out: &mut Vec<u8>, units: u128, scale: u32) {
     if let Some(&one) = WHOLE_POWERS[..20].get(scale as usize)
         && let Ok(whole) = u64::try_from(whole_part(units, scale))
     {
-        write_whole(out, whole);
+        // In room that is made once, the pieces need not wait for one another to move the end.
+        let start = out.len();
+        out.extend_from_slice(&[0; ROOM]);
+        let room = out[start..].first_chunk_mut().expect("just added");
+        let mut end = write_whole(room, whole);
         if scale > 0 {
-            out.push(b'.');
-            write_exactly(out, (units as u64).wrapping_sub(whole.wrapping_mul(one as u64)), scale);
+            room[end] = b'.';
+            end = write_exactly(room, end + 1, (units as u64).wrapping_sub(whole.wrapping_mul(one as u64)), scale);
         }
-        return;
+        return out.truncate(start + end);
     }
     write_widest(out, units, scale);
 }

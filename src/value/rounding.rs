@@ -159,24 +159,23 @@ fn exact(units: i128, scale: u32) -> Option<Decimal> {
     fits.then(|| decimal_from(units < 0, units.unsigned_abs(), scale))
 }
 
-/// Most sums and products are exact in 128 bits, which is several times quicker than the general case.
 #[inline(always)]
 pub fn decimal_sum(a: Decimal, b: Decimal) -> Option<Decimal> {
+    exact_sum(a, b).or_else(|| a.checked_add(b))
+}
+
+/// Most sums and products are exact in 128 bits, which is several times quicker than the general case.
+#[inline(always)]
+pub fn exact_sum(a: Decimal, b: Decimal) -> Option<Decimal> {
     let scale = a.scale().max(b.scale());
     let units = |n: Decimal| WHOLE_POWERS[..10].get((scale - n.scale()) as usize).map(|&by| n.mantissa() * by as i128);
-    match units(a).zip(units(b)).and_then(|(a, b)| exact(a + b, scale)) {
-        None => a.checked_add(b),
-        sum => sum,
-    }
+    exact(units(a)? + units(b)?, scale)
 }
 
 #[inline(always)]
-pub fn decimal_product(a: Decimal, b: Decimal) -> Option<Decimal> {
+pub fn exact_product(a: Decimal, b: Decimal) -> Option<Decimal> {
     let units = |n: Decimal| i64::try_from(n.mantissa()).ok().map(i128::from);
-    match units(a).zip(units(b)).and_then(|(x, y)| exact(x * y, a.scale() + b.scale())) {
-        None => a.checked_mul(b),
-        product => product,
-    }
+    exact(units(a)? * units(b)?, a.scale() + b.scale())
 }
 
 /// Whether at most `digits` digits precede the point.

@@ -48,24 +48,7 @@ fn io(error: std::io::Error) -> Diagnostic {
 
 impl Receiver for Packer<'_> {
     fn columns(&mut self, names: Vec<String>) -> Result<()> {
-        let Wanted { query: Query { ports, named, .. }, ports: all, .. } = self.wanted;
-        let by_alias = |_| {
-            ports.iter().map(|&port| names.iter().position(|name| name.eq_ignore_ascii_case(&all[port].0))).collect()
-        };
-        let among_all = |every: &Vec<usize>| ports.iter().map(|port| every.iter().position(|it| it == port)).collect();
-        let found: Option<Vec<usize>> = named.as_ref().and_then(by_alias);
-        self.positions = match found.or_else(|| named.as_ref().filter(|it| it.len() == names.len()).and_then(among_all))
-        {
-            Some(positions) => positions,
-            None if names.len() == ports.len() || names.len() > ports.len() && named.is_none() => {
-                (0..ports.len()).collect()
-            }
-            None => {
-                let linked: Vec<&str> = ports.iter().map(|&port| all[port].0.as_str()).collect();
-                let message = format!("the query gives {} columns for the ports {}", names.len(), linked.join(", "));
-                return Err(Diagnostic::new("query-columns", message));
-            }
-        };
+        self.positions = self.wanted.query.positions(&names, |port| &self.wanted.ports[port].0)?;
         Ok(())
     }
 

@@ -45,7 +45,7 @@ impl Builder<'_> {
         let mut keys: Vec<_> =
             stream.scoped(aggregator.scope).into_iter().chain(slots.iter().map(|&slot| KeyPart::of(slot))).collect();
         let flagged = stream.row_type.take().is_some() || stream.transaction.is_some();
-        let outer = calls(self.evaluated(index).into_iter().map(|(_, formula)| &formula.expr));
+        let outer = calls(self.plan.evaluated(index).into_iter().map(|(_, formula)| &formula.expr));
         let inner = calls(outer.iter().flat_map(|call| &call.arguments));
         let (mut results, incremental) = (Results::new(), self.plan.options.incremental_aggregation);
         let computed_key = slots.iter().any(|slot| !built.ports.contains(slot));

@@ -15,7 +15,7 @@ fn is_running(expr: &Expr) -> bool {
     expr.any(&|expr| matches!(expr.op, Op::Running(_)))
 }
 
-impl<'p> Builder<'p> {
+impl Builder<'_> {
     pub fn expression(&mut self, index: NodeIndex, input: Stream, built: &mut Built) -> Result<Stream> {
         let (stream, leads) = self.leads(index, input, built)?;
         let stream = self.variables(index, stream, built, &|expr| leads.get(&std::ptr::from_ref(expr)).cloned())?;
@@ -104,16 +104,6 @@ impl<'p> Builder<'p> {
         Ok(self.compute(stream, assigns))
     }
 
-    /// The output ports that are evaluated: those linked onward, and those that set a variable.
-    pub fn evaluated(&self, index: NodeIndex) -> Vec<(usize, &'p Formula)> {
-        let sets = |expr: &Expr| matches!(&expr.op, Op::Running(running) if running.variable.is_some());
-        let ports = self.plan.graph[index].ports.iter().enumerate().filter(|(_, port)| port.output);
-        let formulas = ports.filter_map(|(number, port)| Some((number, port.formula.as_ref()?)));
-        formulas
-            .filter(|(port, formula)| formula.expr.any(&sets) || self.links_from(index, *port).next().is_some())
-            .collect()
-    }
-
     pub fn outputs(
         &mut self,
         index: NodeIndex,
@@ -121,7 +111,7 @@ impl<'p> Builder<'p> {
         built: &mut Built,
         with: Substitute<'_>,
     ) -> Result<Stream> {
-        let mut outputs = self.evaluated(index);
+        let mut outputs = self.plan.evaluated(index);
         // Side by side, they keep the ordered stage short.
         outputs.sort_by_key(|(_, formula)| !is_running(&formula.expr));
         let mut assigns = Vec::new();
@@ -129,10 +119,10 @@ impl<'p> Builder<'p> {
             let port = &self.plan.graph[index].ports[number];
             let default = port.default.as_ref().map(|default| self.default_value(default, &stream)).transpose()?;
             let mut assign = Assign { default, ..self.assign(&port.name, &formula.expr, &built.ports, &stream, with)? };
-            if self.links_from(index, number).any(|link| link.unstored) {
+            if self.plan.links_from(index, number).any(|link| link.unstored) {
                 let slot = self.plan_assign(assign.clone(), &mut assigns);
                 built.unstored.insert(number, slot);
-                let checked = self.links_from(index, number).any(|link| !link.unstored);
+                let checked = self.plan.links_from(index, number).any(|link| !link.unstored);
                 assign = Assign { value: read(slot), checked, ordered: false, ..assign };
             }
             let assign = Assign { value: converted(assign.value, &formula.store), cut: formula.store.cut, ..assign };

@@ -66,12 +66,17 @@ impl Builder<'_> {
         let after = assigns.split_off(recurrent.end);
         let recurrent = assigns.split_off(recurrent.start);
         if !assigns.is_empty() {
-            stream = self.then(stream, Formulas(assigns));
+            stream = self.formulas(stream, assigns);
         }
         if !recurrent.is_empty() {
             stream = self.recurrence(stream, recurrent);
         }
-        if after.is_empty() { stream } else { self.then(stream, Formulas(after)) }
+        if after.is_empty() { stream } else { self.formulas(stream, after) }
+    }
+
+    fn formulas(&mut self, stream: Stream, assigns: Vec<Assign>) -> Stream {
+        let assigns = self.share_repeats(assigns);
+        self.then(stream, Formulas(assigns))
     }
 
     /// Evaluates one expression that is already lowered.

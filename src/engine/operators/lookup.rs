@@ -135,9 +135,9 @@ impl Builder<'_> {
             return Ok(cache.clone());
         }
         let node = &self.plan.graph[index];
-        let connected = !self.links(index).is_empty();
+        let connected = !self.plan.links(index).is_empty();
         let used = |port: &usize| match connected {
-            true => lookup.dynamic.is_some() || self.links_from(index, *port).next().is_some(),
+            true => lookup.dynamic.is_some() || self.plan.links_from(index, *port).next().is_some(),
             false => lookup.returns == Some(*port),
         };
         let ports: Vec<usize> = lookup.columns.iter().copied().filter(used).collect();

@@ -16,6 +16,7 @@ mod meet;
 mod normalizer;
 mod rank;
 mod recurrence;
+mod repeats;
 mod sequence;
 mod sorted_input;
 mod sorter;

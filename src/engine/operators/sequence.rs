@@ -1,20 +1,17 @@
 //! The Sequence Generator transformation. NEXTVAL is given out at each consumer, to the rows that arrive there.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use petgraph::Direction::Outgoing;
 use petgraph::graph::NodeIndex;
-use petgraph::visit::EdgeRef;
 
 use super::Counter;
 use crate::diagnostic::Result;
 use crate::engine::batch::{Batch, Flow, NULL, Slot};
-use crate::engine::builder::{Builder, Built, Inlet, Stream, is_active, output_group};
+use crate::engine::builder::{Builder, Built, Stream};
 use crate::engine::lower::{converted, literal, read};
 use crate::engine::program::{Live, Operator};
 use crate::expr::convert;
-use crate::plan::{Sequence, Transformation};
+use crate::plan::{Inlet, Sequence, Shared, Transformation};
 use crate::value::{Type, Value};
 
 struct Draw {
@@ -22,9 +19,6 @@ struct Draw {
     nextval: Slot,
     currval: Slot,
 }
-
-/// For an output group of an active node: the Sequence Generators and consumers that draw for its rows.
-pub type Shared = HashMap<(NodeIndex, usize), Vec<(NodeIndex, Inlet)>>;
 
 impl Builder<'_> {
     /// The ports of a Sequence Generator as one consumer sees them.
@@ -39,13 +33,13 @@ impl Builder<'_> {
         let saved = (!sequence.reset).then(|| self.run.environment.store.next_value(&sequence.counter));
         let current_value = saved.transpose()?.flatten().unwrap_or(sequence.current_value);
         let takes =
-            |port| self.links(consumer.0).iter().any(|(sender, link)| *sender == index && link.from_port == port);
+            |port| self.plan.links(consumer.0).iter().any(|(sender, link)| *sender == index && link.from_port == port);
         let (stream, slots) = if let Some(&slots) = self.drawn.get(&(index, consumer)) {
             (stream.clone(), slots)
         } else if takes(sequence.nextval) {
             let counter = self.counter(sequence);
             self.draw(stream.clone(), counter)
-        } else if self.links_from(index, sequence.nextval).next().is_some() {
+        } else if self.plan.links_from(index, sequence.nextval).next().is_some() {
             // CURRVAL follows the NEXTVAL that another consumer takes.
             self.draw(stream.clone(), Arc::new(Counter::of(&Sequence { current_value, ..sequence.clone() })))
         } else {
@@ -98,48 +92,6 @@ impl Builder<'_> {
         Ok(stream_and_slot.0)
     }
 
-    /// The consumers of the counters that have several.
-    pub fn shared_sequences(&self, order: &[NodeIndex]) -> Shared {
-        let graph = &self.plan.graph;
-        let mut consumers: Vec<(&str, NodeIndex, Inlet)> = Vec::new();
-        for &index in order {
-            for (sender, link) in self.links(index) {
-                if let Transformation::Sequence(sequence) = &graph[sender].transformation
-                    && link.from_port == sequence.nextval
-                {
-                    let consumer = (sequence.counter.as_str(), sender, (index, graph[index].ports[link.to_port].group));
-                    consumers.extend(Some(consumer).filter(|consumer| !consumers.contains(consumer)));
-                }
-            }
-        }
-        let mut shared = Shared::new();
-        for &(counter, sequence, inlet) in &consumers {
-            if consumers.iter().filter(|(other, ..)| *other == counter).count() > 1
-                && let Some(root) = self.root(inlet)
-            {
-                shared.entry(root).or_default().push((sequence, inlet));
-            }
-        }
-        shared
-    }
-
-    /// The active output group whose rows reach an input.
-    fn root(&self, mut inlet: Inlet) -> Option<(NodeIndex, usize)> {
-        let graph = &self.plan.graph;
-        while self.rowless.contains(&inlet.0) {
-            let edge = graph.edges_directed(inlet.0, Outgoing).find(|edge| graph[edge.target()].live)?;
-            inlet = (edge.target(), graph[edge.target()].ports[edge.weight().to_port].group);
-        }
-        loop {
-            let mut links = self.links(inlet.0).into_iter().filter(|(sender, _)| !self.rowless.contains(sender));
-            let (sender, link) = links.find(|(_, link)| graph[inlet.0].ports[link.to_port].group == inlet.1)?;
-            if is_active(&graph[sender]) {
-                return Some((sender, output_group(&graph[sender], link.from_port)));
-            }
-            inlet = (sender, 0);
-        }
-    }
-
     /// Consumers that share a counter take their numbers one after the other, each in a pass of its own.
     pub fn draw_ahead(&mut self, index: NodeIndex, built: &mut Built, shared: &Shared) {
         let graph = &self.plan.graph;
@@ -150,7 +102,7 @@ impl Builder<'_> {
             for &(sender, _) in consumers {
                 let Transformation::Sequence(sequence) = &graph[sender].transformation else { continue };
                 let ports = built.ports.iter_mut().enumerate();
-                let ports = ports.filter(|(port, _)| output_group(&graph[index], *port) == group).map(|(_, slot)| slot);
+                let ports = ports.filter(|(port, _)| graph[index].output_group(*port) == group).map(|(_, slot)| slot);
                 let spool =
                     self.spool(stream, ports.chain(built.unstored.values_mut()).chain(drawn.iter_mut().flatten()));
                 let (spooled, counter) = (self.then_anew(stream.clone(), spool), self.counter(sequence));

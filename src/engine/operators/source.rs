@@ -40,7 +40,8 @@ impl Builder<'_> {
         };
         for group in 0..=ports.iter().map(|port| port.group).max().unwrap_or(0) {
             let own = || (0..ports.len()).filter(|&port| ports[port].group == group);
-            let flagged = own().map(|port| (&ports[port], self.links_from(index, port).next().is_some())).collect();
+            let flagged =
+                own().map(|port| (&ports[port], self.plan.links_from(index, port).next().is_some())).collect();
             let (stream, slots) = self.read_view(source, Role::Source, flagged, keys.clone())?;
             own().zip(slots).for_each(|(port, slot)| built.ports[port] = slot);
             built.streams.push(stream);
@@ -64,7 +65,7 @@ impl Builder<'_> {
 
     /// The input groups that have links, in order.
     pub fn fed_groups(&self, index: NodeIndex) -> std::collections::BTreeSet<usize> {
-        self.links(index).iter().map(|(_, link)| self.plan.graph[index].ports[link.to_port].group).collect()
+        self.plan.links(index).iter().map(|(_, link)| self.plan.graph[index].ports[link.to_port].group).collect()
     }
 
     /// Reads one field for each port, all of one group. A bad value skips its row if the port is flagged.

@@ -171,7 +171,7 @@ fn membership(site: Site, answer: impl Fn(usize) -> i64 + Send + Sync + 'static)
         && flag.get().is_true()
     {
         let list = Candidates::new(candidates);
-        site.arguments.truncate(1);
+        site.build_in(1);
         return site.strict(Type::Integer, move |[value], _| Ok(Value::Integer(answer(list.place(value)))));
     }
     site.variadic(Type::Integer, move |values, _| match values {

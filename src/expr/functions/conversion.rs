@@ -42,6 +42,7 @@ pub const FUNCTIONS: &[Function] = &[
             let mut site = site.takes(&[Text])?.fallible();
             if site.arguments.len() == 1 {
                 let call = to_date(site.language)?;
+                site.constants.push(Expr::string("the session's format"));
                 return site.call(Type::Date, call);
             }
             let format = reading_format(&mut site)?;
@@ -112,7 +113,10 @@ fn date_format(format: &str) -> Result<DateFormat, Box<RowError>> {
 /// The second argument, or else the session's format.
 fn reading_format(site: &mut Site) -> Checked<Prepared<DateFormat>> {
     let format = match site.arguments.len() {
-        1 => Prepared::Constant(site.language.session_format()?),
+        1 => {
+            site.constants.push(Expr::string(&site.language.date_format));
+            Prepared::Constant(site.language.session_format()?)
+        }
         _ => site.prepare(1, date_format)?,
     };
     site.reads_clock = !matches!(&format, Prepared::Constant(format) if !format.needs_today());

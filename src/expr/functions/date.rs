@@ -3,6 +3,7 @@
 use chrono::{Datelike, Months, NaiveDate, NaiveTime, TimeDelta, Timelike};
 
 use super::prelude::*;
+use crate::expr::lift::Prepared;
 use crate::value::Date;
 use crate::value::rounding::Rounding;
 
@@ -18,7 +19,7 @@ pub const FUNCTIONS: &[Function] = &[
         ],
         bind: |site| {
             let mut site = site.takes(&[Moment, Text, Whole])?.fallible();
-            let unit = site.prepare(1, Unit::named)?;
+            let unit = unit(&mut site, 1)?;
             site.strict(Type::Date, move |[date, name, n], _| {
                 unit.with(name, |unit| valid(unit.add(date.date(), n.integer())))
             })
@@ -35,7 +36,7 @@ pub const FUNCTIONS: &[Function] = &[
         ],
         bind: |site| {
             let mut site = site.takes(&[Moment, Moment, Text])?;
-            let unit = site.prepare(2, Unit::named)?;
+            let unit = unit(&mut site, 2)?;
             site.strict(Type::Double, move |[a, b, name], _| {
                 unit.with(name, |unit| finite(unit.between(a.date(), b.date())))
             })
@@ -60,7 +61,7 @@ pub const FUNCTIONS: &[Function] = &[
         ],
         bind: |site| {
             let mut site = site.takes(&[Moment, Text])?;
-            let unit = site.prepare(1, Unit::named)?;
+            let unit = unit(&mut site, 1)?;
             site.strict(Type::Integer, move |[date, name], _| {
                 unit.with(name, |unit| Ok(Value::Integer(unit.get(date.date()).into())))
             })
@@ -76,7 +77,7 @@ pub const FUNCTIONS: &[Function] = &[
         ],
         bind: |site| {
             let mut site = site.takes(&[Moment, Text, Whole])?.fallible();
-            let unit = site.prepare(1, Unit::named)?;
+            let unit = unit(&mut site, 1)?;
             site.strict(Type::Date, move |[date, name, n], _| {
                 unit.with(name, |unit| valid(unit.set(date.date(), n.integer())))
             })
@@ -115,20 +116,39 @@ pub const FUNCTIONS: &[Function] = &[
     },
 ];
 
+/// A constant unit's full name is noted for the translations.
+fn unit(site: &mut Site, index: usize) -> Checked<Prepared<Unit>> {
+    let unit = site.prepare(index, Unit::named)?;
+    if let Prepared::Constant(unit) = unit {
+        site.constants.push(Expr::string(match unit {
+            Unit::Year => "year",
+            Unit::Month => "month",
+            Unit::Fixed(DAY) => "day",
+            Unit::Fixed(HOUR) => "hour",
+            Unit::Fixed(MINUTE) => "minute",
+            Unit::Fixed(SECOND) => "second",
+            Unit::Fixed(1_000_000) => "millisecond",
+            Unit::Fixed(1_000) => "microsecond",
+            Unit::Fixed(_) => "nanosecond",
+        }));
+    }
+    Ok(unit)
+}
+
 pub fn sysdate(site: Site) -> Checked<Expr> {
     clock(site, "SS")
 }
 
 fn clock(site: Site, default: &str) -> Checked<Expr> {
     let mut site = Site { reads_clock: true, ..site.takes(&[Text])?.or(0, Value::String(default)) };
-    let unit = site.prepare(0, Unit::named)?;
+    let unit = unit(&mut site, 0)?;
     site.strict(Type::Date, move |[name], context| unit.with(name, |unit| valid(unit.start(context.now))))
 }
 
 /// `ROUND` and `TRUNC` of a date.
 pub fn rounded(site: Site, rounding: Rounding) -> Checked<Expr> {
     let mut site = site.takes(&[Moment, Text])?.or(1, Value::String("DD")).fallible_if(rounding == Rounding::HalfUp);
-    let unit = site.prepare(1, Unit::named)?;
+    let unit = unit(&mut site, 1)?;
     site.strict(Type::Date, move |[date, name], _| {
         unit.with(name, |unit| {
             let start = unit.start(date.date());

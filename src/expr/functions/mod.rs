@@ -64,6 +64,18 @@ pub const FAMILIES: &[Family] = &[
     Family { title: "Mapping variables", functions: stateful::VARIABLES },
 ];
 
+/// The SQL and the routines that translate each family and the operators.
+pub const TRANSLATIONS: &[&str] = &[
+    include_str!("../operators.toml"),
+    include_str!("condition.toml"),
+    include_str!("text.toml"),
+    include_str!("replace.toml"),
+    include_str!("conversion.toml"),
+    include_str!("numeric.toml"),
+    include_str!("date.toml"),
+    include_str!("encoding.toml"),
+];
+
 /// The function of this name, in any case.
 pub fn find(name: &str) -> Option<&'static Function> {
     FAMILIES.iter().flat_map(|family| family.functions).find(|function| function.name.eq_ignore_ascii_case(name))

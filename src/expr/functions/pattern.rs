@@ -35,7 +35,9 @@ pub const FUNCTIONS: &[Function] = &[
         ],
         bind: |site| {
             let mut site = site.takes(&[Text, Text, Whole, Number])?.fallible();
-            let pattern = site.prepare(1, if site.arguments.len() == 4 { anywhere } else { whole })?;
+            let is_whole = site.arguments.len() < 4;
+            let pattern = site.prepare(1, if is_whole { whole } else { anywhere })?;
+            site.constants.push(Expr::integer(is_whole));
             let site = site.or(2, Value::Integer(1)).or(3, Value::Integer(0));
             site.strict(Type::String, move |[text, source, group, from_start], _| {
                 pattern.with(source, |pattern| extract(text.text(), pattern, group.integer(), from_start.is_true()))

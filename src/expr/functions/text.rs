@@ -213,7 +213,7 @@ fn trim<const LEFT: bool>(site: Site) -> Checked<Expr> {
             .strict(Type::String, |[text, set], _| strip::<LEFT>(text.text(), |each| set.text().contains(each)));
     };
     let members = set.get().bytes().iter().fold(0_u128, |members, byte| members | 1 << byte);
-    site.arguments.pop();
+    site.build_in(1);
     site.strict(Type::String, move |[text], _| {
         strip::<LEFT>(text.text(), |each| each.is_ascii() && members >> each as u8 & 1 == 1)
     })
