@@ -28,6 +28,8 @@ pub mod workflow;
 
 pub mod lineage;
 
+pub mod sample;
+
 pub mod compare;
 
 pub mod diff;

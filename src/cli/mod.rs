@@ -17,6 +17,7 @@ mod pmcmd;
 mod run;
 mod run_options;
 mod runs;
+mod sample;
 mod snapshot;
 mod state;
 mod summary;
@@ -42,6 +43,8 @@ enum Command {
     Check(check::Arguments),
     /// Writes an offcenter.toml that lists all that needs binding
     Init(init::Arguments),
+    /// Writes a root in which a job runs on made-up data
+    Sample(Box<sample::Arguments>),
     /// Copies the tables and files that a job touches into a new root, for a trial run
     Snapshot(Box<snapshot::Arguments>),
     /// Lists past and present runs
@@ -68,6 +71,7 @@ impl Command {
             Self::Run(arguments) => run::execute(*arguments),
             Self::Check(arguments) => check::execute(arguments),
             Self::Init(arguments) => init::execute(arguments),
+            Self::Sample(arguments) => sample::execute(*arguments),
             Self::Snapshot(arguments) => snapshot::execute(*arguments),
             Self::Runs(arguments) => runs::execute(arguments),
             Self::State(arguments) => state::execute(arguments),

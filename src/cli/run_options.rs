@@ -13,15 +13,8 @@ pub struct RunOptions {
     #[command(flatten)]
     inputs: Inputs,
 
-    /// The workflow to run, as NAME or FOLDER/NAME [default: the only one]
-    #[arg(long, value_name = "NAME", group = "job")]
-    workflow: Option<String>,
-    /// The session to run on its own
-    #[arg(long, value_name = "NAME", group = "job")]
-    session: Option<String>,
-    /// The mapping to run, with PowerCenter's default session settings
-    #[arg(long, value_name = "NAME", group = "job")]
-    mapping: Option<String>,
+    #[command(flatten)]
+    job: JobName,
 
     /// Reads every source and lookup file from this directory
     #[arg(long, value_name = "DIR")]
@@ -76,7 +69,38 @@ pub struct RunOptions {
     block_size: Option<NonZeroUsize>,
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
+/// For `#[command(flatten)]`.
+#[derive(clap::Args)]
+pub struct JobName {
+    /// The workflow to run, as NAME or FOLDER/NAME [default: the only one]
+    #[arg(long, value_name = "NAME", group = "job")]
+    workflow: Option<String>,
+    /// The session to run on its own
+    #[arg(long, value_name = "NAME", group = "job")]
+    session: Option<String>,
+    /// The mapping to run, with PowerCenter's default session settings
+    #[arg(long, value_name = "NAME", group = "job")]
+    mapping: Option<String>,
+}
+
+impl JobName {
+    pub fn choose(self, settings: &mut Settings) {
+        if self.workflow.is_some() || self.session.is_some() || self.mapping.is_some() {
+            (settings.workflow, settings.session, settings.mapping) = (self.workflow, self.session, self.mapping);
+        }
+    }
+}
+
+/// Takes the values of `--param`.
+pub fn give(param: Vec<(String, String)>, settings: &mut Settings) -> anyhow::Result<()> {
+    for (name, value) in param {
+        anyhow::ensure!(name.contains('$'), "--param takes a name with its dollars, in single quotes: '$${name}=...'");
+        settings.parameters.set(&name, value);
+    }
+    Ok(())
+}
+
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.trim().into(), value.into())).ok_or("expected NAME=VALUE")
 }
 
@@ -94,9 +118,7 @@ impl RunOptions {
     /// The root's settings with these options laid over them. It also sizes the thread pool.
     pub fn settings(self) -> anyhow::Result<Settings> {
         let mut settings = self.inputs.settings()?;
-        if self.workflow.is_some() || self.session.is_some() || self.mapping.is_some() {
-            (settings.workflow, settings.session, settings.mapping) = (self.workflow, self.session, self.mapping);
-        }
+        self.job.choose(&mut settings);
         let absolute = |path: Option<PathBuf>| path.map(std::path::absolute).transpose();
         settings.source_dir = absolute(self.source_dir)?.or(settings.source_dir);
         settings.target_dir = absolute(self.target_dir)?.or(settings.target_dir);
@@ -118,13 +140,7 @@ impl RunOptions {
             settings.connections.insert(name, anchored(url)?);
         }
         settings.create_tables |= self.create_tables;
-        for (name, value) in self.param {
-            anyhow::ensure!(
-                name.contains('$'),
-                "--param takes a name with its dollars, in single quotes: '$${name}=...'"
-            );
-            settings.parameters.set(&name, value);
-        }
+        give(self.param, &mut settings)?;
         if self.allow_commands || self.skip_commands {
             (settings.commands.allow_all, settings.commands.skip_all) = (self.allow_commands, self.skip_commands);
         }

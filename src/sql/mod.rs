@@ -7,13 +7,15 @@ mod columns;
 mod expressions;
 mod functions;
 mod rewrite;
+mod shape;
 mod text;
 
 pub use canonical::canonical;
 pub use columns::{ColumnName, Reads, reads};
 pub use rewrite::{Catalog, Rewritten, rewrite, rewrite_fully};
+pub use shape::{Formula, Schema, Shape, shape};
 pub use text::{
-    is_query, mentions, paste, placeholders, quoted, replace_in_code, replace_pieces, split, take_braces, unbrace,
+    code, is_query, mentions, paste, placeholders, quoted, replace_in_code, replace_pieces, split, take_braces, unbrace,
 };
 
 use crate::diagnostic::Diagnostic;

@@ -17,7 +17,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::value::Date;
 
 /// Trees are walked by recursion, and a chain of operators is as deep as it is long.
-const LONGEST: usize = 1 << 20;
+pub(super) const LONGEST: usize = 1 << 20;
 const STACK: usize = 1 << 30;
 
 /// The tables of the database that a statement is rewritten for.
@@ -61,7 +61,7 @@ pub(super) fn parse(text: &str) -> Result<Statement> {
 }
 
 /// Drops comments, hints and locking clauses, and respells the words that the parser lacks.
-fn simplified(text: &str, dialect: Dialect, engine: Engine) -> String {
+pub(super) fn simplified(text: &str, dialect: Dialect, engine: Engine) -> String {
     static WORDS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         let hint = "(?:NOLOCK|READUNCOMMITTED|READCOMMITTED|ROWLOCK|TABLOCKX?|UPDLOCK|HOLDLOCK)";
         let words = [
@@ -166,7 +166,7 @@ fn result_name(item: &SelectItem) -> Option<String> {
     }
 }
 
-fn is_dual(name: &ObjectName) -> bool {
+pub(super) fn is_dual(name: &ObjectName) -> bool {
     last_name(name).is_some_and(|it| ["DUAL", "SYSDUMMY1"].iter().any(|dual| it.value.eq_ignore_ascii_case(dual)))
 }
 

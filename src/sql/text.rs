@@ -179,3 +179,8 @@ pub fn mentions(text: &str, table: &str) -> bool {
     text.match_indices(&name)
         .any(|(at, _)| !text[..at].ends_with(is_part) && !text[at + name.len()..].starts_with(is_part))
 }
+
+/// The text without its comments.
+pub fn code(text: &str) -> String {
+    pieces(text).map(|(piece, text)| if piece == Piece::Comment { " " } else { text }).collect()
+}

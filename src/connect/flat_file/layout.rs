@@ -6,7 +6,7 @@ use crate::connect::{CodePage, Prepared};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::expr::Column;
 use crate::plan::{Field, FileTarget};
-use crate::settings::{Layout, LineEnding, Service};
+use crate::settings::{FileFormat, Layout, LineEnding, Service};
 use crate::value::date_format::DateFormat;
 use crate::value::number::{write_decimal, write_double, write_general, write_integer};
 use crate::value::processor::accelerated;
@@ -102,7 +102,10 @@ fn as_text(bytes: &[u8]) -> &str {
 
 impl RowLayout {
     pub fn new(target: &FileTarget, columns: &[TargetColumn], service: &Service) -> Result<Self> {
-        let format = &target.format;
+        Self::of_format(&target.format, target.table_as_csv, columns, service)
+    }
+
+    pub fn of_format(format: &FileFormat, as_csv: bool, columns: &[TargetColumn], service: &Service) -> Result<Self> {
         let stored = |(port, column): (usize, &TargetColumn)| {
             let own = column.field.datetime_format.as_deref();
             let date = (column.ty.datatype == Type::Date).then(|| super::date_format(own, format)).transpose()?;
@@ -129,7 +132,7 @@ impl RowLayout {
             delimiter: format.delimiters.chars().take(if format.delimiters_as_and { usize::MAX } else { 1 }).collect(),
             line_end: super::line_end(format, service),
             quoting: match format.quote.and_then(|quote| u8::try_from(quote).ok()).filter(u8::is_ascii) {
-                _ if target.table_as_csv => Quoting::AsNeeded,
+                _ if as_csv => Quoting::AsNeeded,
                 Some(quote) => Quoting::Always(quote),
                 None => Quoting::Never,
             },

@@ -10,6 +10,7 @@ mod record_opening;
 mod records;
 mod scan;
 mod source;
+mod spelling;
 mod target;
 
 pub use fields::SourceColumn;
@@ -18,6 +19,7 @@ pub use layout::{TargetColumn, write_plain};
 pub use partitions::sink;
 pub(crate) use scan::{Dialect, Index, Line};
 pub use source::{FileReader, Scratch};
+pub use spelling::source_bytes;
 use target::FileWriter;
 
 use super::CodePage;

@@ -1,0 +1,474 @@
+//! Adds a plan's ports, and the conditions on which rows get past each node, to a model.
+
+use std::collections::{BTreeSet, HashMap};
+
+use petgraph::Direction::{Incoming, Outgoing};
+use petgraph::graph::NodeIndex;
+use petgraph::visit::EdgeRef;
+
+use super::datasets::{Datasets, Home, live};
+use super::model::{Id, Model, Term, coerced};
+use super::queries::is_aggregate;
+use super::tables::{filled, query_of};
+use crate::expr::{Conversion, Expr, Op, RowType};
+use crate::plan::{Comparison, JoinType, Lookup, MatchPolicy, Node, Normalized, Operator, Plan, Source, Structure};
+use crate::plan::{Transformation, Writer, initial_value};
+use crate::settings::Layout;
+use crate::sql::{self, Formula, Schema};
+use crate::value::{Type, Value};
+
+/// One use of a node. An unconnected Lookup has one for each call, and every other node has number 0.
+type Site = (NodeIndex, usize);
+
+pub struct Flow<'f> {
+    plan: &'f Plan,
+    number: usize,
+    model: &'f mut Model,
+    datasets: &'f mut Datasets,
+    ports: HashMap<(Site, usize), Id>,
+    receipts: HashMap<(Site, usize), Id>,
+    /// For the nodes that read a table or a file: the condition on which its row is read, and the ports that it fills.
+    stored: HashMap<NodeIndex, (Id, HashMap<usize, Id>)>,
+    entering: HashMap<(NodeIndex, usize), Id>,
+    leaving: HashMap<(NodeIndex, usize), Id>,
+    matches: HashMap<Site, Id>,
+    calls: usize,
+}
+
+fn converted(expr: Expr, conversion: &Conversion, ty: Type) -> Expr {
+    let expr = match &conversion.call {
+        Some(call) => Expr::call(ty, call.clone(), vec![expr]),
+        None => expr,
+    };
+    coerced(expr, ty, conversion.cut)
+}
+
+impl<'f> Flow<'f> {
+    /// `number` is the plan's place among those that `datasets` were made for.
+    pub fn add(plan: &'f Plan, number: usize, model: &'f mut Model, datasets: &'f mut Datasets) {
+        let (ports, receipts, stored, entering, leaving, matches) = Default::default();
+        let mut flow =
+            Self { plan, number, model, datasets, ports, receipts, stored, entering, leaving, matches, calls: 0 };
+        live(plan).for_each(|(index, node)| flow.read(index, node));
+        // Upstream first, which keeps the recursion shallow. A plan with a cycle cannot run.
+        for index in petgraph::algo::toposort(&plan.graph, None).unwrap_or_default() {
+            if plan.graph[index].live {
+                flow.node(index, &plan.graph[index]);
+            }
+        }
+    }
+
+    fn held(&self, node: NodeIndex, port: usize) -> Type {
+        self.plan.graph[node].ports[port].ty.holds(self.plan.language.high_precision)
+    }
+
+    fn read(&mut self, index: NodeIndex, node: &Node) {
+        let (mut needs, mut ports) = (Vec::new(), HashMap::new());
+        if let Some(&number) = self.datasets.files.get(&(self.number, index)) {
+            let dataset = &self.datasets.all[number];
+            let Home::File { source, .. } = &dataset.home else { return };
+            for (at, column) in dataset.columns.iter().enumerate() {
+                let (field, mut id) = (&source.fields[at], self.model.column(number, at, column.ty.datatype));
+                let is_padded = source.format.layout == Layout::Fixed && !source.format.strip_trailing_blanks;
+                match &source.structure {
+                    Structure::XmlSource { views, .. } if views.columns[at].path.is_empty() => {
+                        id = self.model.push(Type::Bigint, Term::Serial)
+                    }
+                    Structure::XmlSource { .. } => {}
+                    _ if is_padded && column.ty.datatype == Type::String && !field.is_file_name => {
+                        id = self.model.apply(&format!("RPAD(A0, {})", field.width.min(4000)), &[id]).unwrap_or(id);
+                    }
+                    _ => {}
+                }
+                let port =
+                    if let Transformation::Lookup(lookup) = &node.transformation { lookup.columns[at] } else { at };
+                ports.insert(port, id);
+            }
+        }
+        for (used, text) in
+            node.transformation.database().iter().flat_map(|used| used.statements().map(move |it| (used, it)))
+        {
+            let mut tables = self.datasets.on(&used.connection.name);
+            let Some(shape) = sql::shape(text, used.connection.dialect, &mut tables) else { continue };
+            let read = tables.named.into_iter().map(|it| it.0).collect::<Vec<_>>();
+            let conditions: Vec<_> =
+                shape.conditions.iter().filter_map(|it| self.model.formula(it, self.datasets)).collect();
+            for formula in &shape.rest {
+                let id = self.model.formula(formula, self.datasets);
+                self.model.branches.extend(id.filter(|_| matches!(formula, Formula::Call(name, _) if name == "AND")));
+            }
+            let Some(query) = query_of(node).filter(|query| query.sql.contains(text)) else { continue };
+            for (port, formula) in filled(node, query, &shape) {
+                ports.extend(self.model.formula(formula, self.datasets).map(|id| (port, id)));
+            }
+            for table in read {
+                self.datasets.all[table].is_read = true;
+                self.model.summed.extend(shape.results.iter().any(|it| is_aggregate(&it.1)).then_some(table));
+            }
+            needs.push(self.model.all(conditions));
+        }
+        let read = if needs.is_empty() { self.model.number(1) } else { self.model.any(needs) };
+        self.stored.insert(index, (read, ports));
+    }
+
+    fn node(&mut self, index: NodeIndex, node: &'f Node) {
+        let linked: BTreeSet<_> =
+            self.plan.graph.edges_directed(index, Outgoing).map(|it| it.weight().from_port).collect();
+        for (at, port) in node.ports.iter().enumerate() {
+            if port.input || !port.output && port.formula.is_some() || linked.contains(&at) {
+                self.port((index, 0), at);
+            }
+        }
+        let entering = self.entering(index, 0);
+        let mut keys =
+            |ports: &mut dyn Iterator<Item = usize>| ports.map(|port| self.port((index, 0), port)).collect::<Vec<_>>();
+        match &node.transformation {
+            Transformation::Aggregator(it) => {
+                let keys = keys(&mut it.group_by.iter().copied());
+                self.model.orders.extend(it.sorted_input.then(|| keys.clone()));
+                self.model.groups.push(keys);
+            }
+            Transformation::Rank(it) => {
+                let keys = keys(&mut it.group_by.iter().copied());
+                self.model.groups.push(keys);
+            }
+            Transformation::Joiner(it) if it.sorted_input => {
+                let sides = [
+                    keys(&mut it.condition.iter().map(|it| it.cached.0)),
+                    keys(&mut it.condition.iter().map(|it| it.probe.0)),
+                ];
+                self.model.orders.extend(sides);
+            }
+            Transformation::Lookup(lookup) if !linked.is_empty() => _ = self.hit((index, 0), lookup, entering),
+            Transformation::Target(target) => {
+                let named = keys(&mut (0..node.ports.len()).filter(|&port| target.fields[port].is_file_name));
+                self.model.groups.push(named.clone());
+                self.model.orders.push(named);
+                let groups: BTreeSet<_> = node.ports.iter().map(|port| port.group).collect();
+                let reached: Vec<_> = groups.into_iter().map(|group| self.entering(index, group)).collect();
+                self.model.targets.extend(reached);
+                self.updated(index, &target.writer);
+            }
+            _ => {}
+        }
+    }
+
+    /// Gives a table that is updated, or deleted from, rows that have the keys.
+    fn updated(&mut self, index: NodeIndex, writer: &Writer) {
+        let Writer::Table(target) = writer else { return };
+        let flags_rows = || {
+            live(self.plan).any(|(_, node)| matches!(&node.transformation,
+            Transformation::UpdateStrategy { expression, .. } if expression.constant().is_none_or(|it| it.get().is_true())))
+        };
+        if self.plan.options.treat_source_rows_as.map_or_else(|| !flags_rows(), |it| it == RowType::Insert) {
+            return;
+        }
+        let mut tables = self.datasets.on(&target.connection.name);
+        let table = tables.define(&target.table, true);
+        let keys = target.linked.iter().filter(|&&port| target.table.columns[port].key);
+        let keys: Vec<_> =
+            keys.filter_map(|&port| Some((port, tables.find(table, &target.table.columns[port].name)?))).collect();
+        let mut equal = Vec::new();
+        for (port, column) in keys {
+            self.datasets.all[table].is_read = true;
+            let held = self.model.column(table, column, self.datasets.all[table].columns[column].ty.datatype);
+            let sent = self.port((index, 0), port);
+            equal.extend(self.model.compare(held, "=", sent));
+        }
+        let found = self.model.all(equal);
+        self.model.habits.push(found);
+    }
+
+    /// True where a row arrives in one input group.
+    fn entering(&mut self, index: NodeIndex, group: usize) -> Id {
+        if let Some(&id) = self.entering.get(&(index, group)) {
+            return id;
+        }
+        let graph = &self.plan.graph;
+        let links =
+            graph.edges_directed(index, Incoming).filter(|it| graph[index].ports[it.weight().to_port].group == group);
+        let senders: BTreeSet<_> =
+            links.map(|it| (it.source(), graph[it.source()].ports[it.weight().from_port].group)).collect();
+        let senders: Vec<_> = senders.into_iter().map(|(sender, group)| self.leaving(sender, group)).collect();
+        let id = self.model.all(senders);
+        *self.entering.entry((index, group)).or_insert(id)
+    }
+
+    fn leaving(&mut self, index: NodeIndex, group: usize) -> Id {
+        let node = &self.plan.graph[index];
+        let key = (index, if matches!(node.transformation, Transformation::Router(_)) { group } else { 0 });
+        if let Some(&id) = self.leaving.get(&key) {
+            return id;
+        }
+        let entering = self.entering(index, 0);
+        let condition = match &node.transformation {
+            Transformation::Query(_) => self.stored.get(&index).map(|it| it.0),
+            Transformation::Filter(condition) => Some(self.expression((index, 0), usize::MAX, condition)),
+            Transformation::UpdateStrategy { expression, .. } => {
+                let flag = self.expression((index, 0), usize::MAX, expression);
+                self.model.apply("IIF(A0 = DD_REJECT, 0, 1)", &[flag])
+            }
+            Transformation::TransactionControl(expression) => {
+                (self.expression((index, 0), usize::MAX, expression), None).1
+            }
+            Transformation::Router(router) => Some(match &router.groups[group].1 {
+                Some(condition) => self.expression((index, 0), usize::MAX, condition),
+                None => {
+                    let others = (0..router.groups.len()).filter(|&other| router.groups[other].1.is_some());
+                    let others: Vec<_> = others.map(|other| self.leaving(index, other)).collect();
+                    let taken = self.model.any(others);
+                    self.model.fails(taken)
+                }
+            }),
+            _ => None,
+        };
+        let id = match &node.transformation {
+            Transformation::Union(union) => {
+                let groups: Vec<_> = (0..union.groups.len()).map(|group| self.entering(index, group)).collect();
+                self.model.paths.extend(&groups);
+                self.model.any(groups)
+            }
+            Transformation::Joiner(joiner) => {
+                let master = self.entering(index, 1);
+                let both = self.model.all([entering, master]);
+                let matched = self.matched((index, 0), &joiner.condition, vec![both], both);
+                match joiner.join_type {
+                    JoinType::Normal => matched,
+                    JoinType::MasterOuter => entering,
+                    JoinType::DetailOuter => master,
+                    JoinType::FullOuter => self.model.any([entering, master]),
+                }
+            }
+            _ => condition.map_or(entering, |condition| {
+                let ways = self.model.fork(entering, condition);
+                self.model.paths.extend(ways);
+                ways[0]
+            }),
+        };
+        *self.leaving.entry(key).or_insert(id)
+    }
+
+    /// True where `needs` and the condition of a Joiner or a Lookup hold. `guard` is true where it is tried.
+    fn matched(&mut self, site: Site, condition: &[Comparison], mut needs: Vec<Id>, guard: Id) -> Id {
+        if let Some(&id) = self.matches.get(&site) {
+            return id;
+        }
+        for Comparison { cached, operator, probe } in condition {
+            let symbol = match operator {
+                Operator::Equal => "=",
+                Operator::NotEqual => "<>",
+                Operator::Less => "<",
+                Operator::LessOrEqual => "<=",
+                Operator::Greater => ">",
+                Operator::GreaterOrEqual => ">=",
+            };
+            let [cached, probe] = [cached.0, probe.0].map(|port| self.received(site, port));
+            needs.extend(self.model.compare(cached, symbol, probe));
+        }
+        let id = self.model.all(needs);
+        let ways = self.model.fork(guard, id);
+        self.model.paths.extend(ways);
+        self.model.habits.push(id);
+        *self.matches.entry(site).or_insert(id)
+    }
+
+    fn hit(&mut self, site: Site, lookup: &Lookup, guard: Id) -> Id {
+        if !self.matches.contains_key(&site) {
+            let equal = lookup.condition.iter().filter(|it| it.operator == Operator::Equal);
+            let keys: Vec<_> = equal.map(|it| self.received(site, it.cached.0)).collect();
+            let columns = self.model.columns_behind(&keys);
+            if let (true, Some(&(dataset, _))) =
+                (lookup.policy == MatchPolicy::ReportError || lookup.dynamic.is_some(), columns.first())
+            {
+                self.model.unique.push((dataset, columns.iter().filter(|it| it.0 == dataset).map(|it| it.1).collect()));
+            }
+            self.model.orders.extend(lookup.sorted_input.then_some(keys));
+        }
+        let read = self.stored.get(&site.0).map(|it| it.0);
+        self.matched(site, &lookup.condition, read.into_iter().collect(), guard)
+    }
+
+    /// What a link or a dataset gives a port, before its node does anything with it.
+    fn received(&mut self, site: Site, at: usize) -> Id {
+        let id = self.receipts.get(&(site, at)).copied().unwrap_or_else(|| self.receive(site, at));
+        *self.receipts.entry((site, at)).or_insert(id)
+    }
+
+    fn receive(&mut self, site: Site, at: usize) -> Id {
+        let (index, ty) = (site.0, self.held(site.0, at));
+        let port = &self.plan.graph[index].ports[at];
+        let stored = self.stored.get(&index).and_then(|it| it.1.get(&at)).copied();
+        let link = self.plan.graph.edges_directed(index, Incoming).find(|it| it.weight().to_port == at);
+        let value = match (stored, link) {
+            (Some(id), _) => coerced(
+                self.model.cite(id),
+                ty,
+                (ty == Type::String && port.ty.precision > 0).then_some(port.ty.precision as usize),
+            ),
+            (None, Some(link)) if query_of(&self.plan.graph[index]).is_none_or(|it| !it.ports.contains(&at)) => {
+                let sent = self.port((link.source(), 0), link.weight().from_port);
+                converted(self.model.cite(sent), &link.weight().conversion, ty)
+            }
+            _ => Expr::literal(ty, Value::Null),
+        };
+        let guard = self.entering(index, if port.input { port.group } else { 0 });
+        let id = self.checked(guard, value);
+        let Some(default) = port.default.as_ref().filter(|_| port.input) else { return id };
+        let default = self.lowered(site, at, &default.expr);
+        let default = self.model.add(default);
+        let absent = self.model.apply("ISNULL(A0)", &[id]);
+        let value = absent.map(|absent| self.model.choose(ty, &[absent, default, id]));
+        self.model.checks.extend(value.map(|value| (guard, value)));
+        value.unwrap_or(id)
+    }
+
+    fn checked(&mut self, guard: Id, expr: Expr) -> Id {
+        let mut numerals = Vec::new();
+        expr.walk(&mut |it| match (&it.op, it.arguments.first()) {
+            (Op::Call(call), Some(text)) if text.ty == Type::String && it.ty.is_number() => {
+                let reads = call.name.to_lowercase().starts_with("to") || call.name == "IS_NUMBER";
+                numerals.extend(reads.then(|| text.clone()));
+            }
+            _ => {}
+        });
+        let numerals: Vec<_> = numerals.into_iter().map(|text| self.model.add(text)).collect();
+        self.model.numerals.extend(numerals);
+        let fallible = expr.any(&|it| matches!(&it.op, Op::Call(call) if call.fallible));
+        let id = self.model.add(expr);
+        self.model.checks.extend(fallible.then_some((guard, id)));
+        id
+    }
+
+    fn port(&mut self, site: Site, at: usize) -> Id {
+        if let Some(&id) = self.ports.get(&(site, at)) {
+            return id;
+        }
+        let (index, node, ty) = (site.0, &self.plan.graph[site.0], self.held(site.0, at));
+        let null = self.model.literal(ty, Value::Null);
+        self.ports.insert((site, at), null);
+        let copied = |copies: &[(usize, usize)]| copies.iter().find(|it| it.1 == at && it.0 != at).map(|it| it.0);
+        let id = match (&node.transformation, &node.ports[at].formula) {
+            (Transformation::Lookup(lookup), _) if lookup.columns.contains(&at) || !node.ports[at].input => {
+                let entering = self.entering(index, 0);
+                let (hit, dynamic) = (self.hit(site, lookup, entering), lookup.dynamic.as_ref());
+                let arms = match dynamic.is_some_and(|it| it.new_lookup_row == at) {
+                    true => [hit, self.model.number(2), self.model.number(1)],
+                    false if dynamic.is_some() => {
+                        [hit, self.received(site, at), self.model.push(Type::Bigint, Term::Serial)]
+                    }
+                    false => {
+                        let default = node.ports[at]
+                            .default
+                            .as_ref()
+                            .and_then(|it| it.expr.constant().map(|value| (it.expr.ty, value)));
+                        [
+                            hit,
+                            self.received(site, at),
+                            default.map_or(null, |(ty, value)| self.model.literal(ty, value.get())),
+                        ]
+                    }
+                };
+                if dynamic.is_some() && ty == Type::Date { arms[1] } else { self.model.choose(ty, &arms) }
+            }
+            (_, Some(formula)) if !node.ports[at].input => {
+                let value = converted(self.lowered(site, at, &formula.expr), &formula.store, ty);
+                let entering = self.entering(index, 0);
+                self.checked(entering, value)
+            }
+            (Transformation::Router(router), _) if let Some(copy) = router.copies.iter().find(|it| it.0 == at) => {
+                self.port(site, copy.1)
+            }
+            (Transformation::Invocation(it), _) if let Some(input) = copied(&it.copies) => self.port(site, input),
+            (Transformation::Union(union), _) if !node.ports[at].input => {
+                let inputs = union.groups.iter().enumerate().filter_map(|(group, it)| Some((group, copied(it)?)));
+                let arms = inputs.flat_map(|(group, input)| [self.entering(index, group), self.port(site, input)]);
+                let arms: Vec<_> = arms.chain([null]).collect();
+                self.model.choose(ty, &arms)
+            }
+            (Transformation::Normalizer(it), _) if let Some((_, output)) = it.outputs.iter().find(|it| it.0 == at) => {
+                let id = match output {
+                    Normalized::Column(inputs) => match inputs.iter().flatten().next() {
+                        Some(&input) if input != at => self.port(site, input),
+                        _ => self.received(site, at),
+                    },
+                    Normalized::ColumnId(_) => self.model.number(1),
+                    Normalized::Key(_) => self.model.push(Type::Bigint, Term::Serial),
+                };
+                self.model.coerce(id, ty)
+            }
+            (Transformation::Sequence(_), _) => {
+                let id = self.model.push(Type::Bigint, Term::Serial);
+                self.model.coerce(id, ty)
+            }
+            (Transformation::Rank(rank), _) if rank.rank_index == at => {
+                let id = self.model.number(1);
+                self.model.coerce(id, ty)
+            }
+            (Transformation::Joiner(joiner), _) => {
+                let (value, group) = (self.received(site, at), node.ports[at].group);
+                let kept = [JoinType::MasterOuter, JoinType::DetailOuter][group.min(1)];
+                self.leaving(index, 0);
+                let matched = self.matches[&site];
+                let is_kept = joiner.join_type == kept || joiner.join_type == JoinType::FullOuter && group == 0;
+                if is_kept || joiner.join_type == JoinType::Normal {
+                    value
+                } else {
+                    self.model.choose(ty, &[matched, value, null])
+                }
+            }
+            (Transformation::Source(Source::Table), _) => null,
+            _ => self.received(site, at),
+        };
+        self.ports.insert((site, at), id);
+        id
+    }
+
+    fn expression(&mut self, site: Site, owner: usize, expr: &Expr) -> Id {
+        let (expr, entering) = (self.lowered(site, owner, expr), self.entering(site.0, 0));
+        self.checked(entering, expr)
+    }
+
+    /// The expression of port `owner`, over terms. Each of its branches is asked for.
+    fn lowered(&mut self, site: Site, owner: usize, expr: &Expr) -> Expr {
+        let ports = &self.plan.graph[site.0].ports;
+        let is_variable =
+            |port: usize| ports.get(port).is_some_and(|it| !it.input && !it.output && it.formula.is_some());
+        let mut arguments: Vec<_> = expr.arguments.iter().map(|it| self.lowered(site, owner, it)).collect();
+        let id = match &expr.op {
+            &Op::Port(port) if is_variable(port) && is_variable(owner) && port >= owner => {
+                return Expr::literal(expr.ty, initial_value(ports[port].ty, &self.plan.language).get());
+            }
+            &Op::Port(port) => self.port(site, port),
+            Op::Aggregate(it) if it.name == "COUNT" || arguments.is_empty() => self.model.number(1),
+            Op::Aggregate(_) | Op::Lead(_) => return coerced(arguments.swap_remove(0), expr.ty, None),
+            &Op::Lookup(node)
+                if let Transformation::Lookup(lookup) = &self.plan.graph[NodeIndex::new(node)].transformation =>
+            {
+                self.calls += 1;
+                let (call, guard) = ((NodeIndex::new(node), self.calls), self.entering(site.0, 0));
+                let inputs = self.plan.graph[call.0].ports.iter().enumerate().filter(|(_, port)| port.input);
+                for ((port, _), argument) in inputs.zip(arguments) {
+                    self.receipts.insert((call, port), self.model.add(argument));
+                }
+                self.hit(call, lookup, guard);
+                let Some(port) = lookup.returns else { return Expr::literal(expr.ty, Value::Null) };
+                self.port(call, port)
+            }
+            Op::Hole(_) | Op::Lookup(_) => return Expr::literal(expr.ty, Value::Null),
+            Op::If | Op::Decode => {
+                let entering = self.entering(site.0, 0);
+                let (first, last) = (usize::from(matches!(expr.op, Op::Decode)), arguments.len() - 1);
+                let value = (first == 1).then(|| self.model.add(arguments[0].clone()));
+                for at in (first..last).step_by(2) {
+                    let test = self.model.add(arguments[at].clone());
+                    let test = value.map_or(Some(test), |value| self.model.compare(value, "=", test));
+                    let ways = test.map(|test| self.model.fork(entering, test));
+                    self.model.branches.extend(ways.into_iter().flatten());
+                }
+                return Expr { ty: expr.ty, op: expr.op.clone(), arguments };
+            }
+            op => return Expr { ty: expr.ty, op: op.clone(), arguments },
+        };
+        coerced(self.model.cite(id), expr.ty, None)
+    }
+}

@@ -1,0 +1,208 @@
+//! What happens to one row of each dataset, as expressions over their columns.
+//!
+//! It only guides the search for rows, so it may be wrong: a group has one row, and no row comes before.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::connect::database::converted;
+use crate::expr::{self, Call, Column, Context, Expr, Kernel, Language, Op, Outcome, RowError, Scope};
+use crate::value::{Date, PortType, Type, Value};
+
+/// The index of a term, which [`Op::Port`] cites.
+pub type Id = usize;
+
+pub enum Term {
+    /// A dataset and one of its columns.
+    Column(usize, usize),
+    /// The row's number.
+    Serial,
+    Formula(Expr),
+}
+
+#[derive(Default)]
+pub struct Model {
+    pub terms: Vec<(Type, Term)>,
+    /// True where a row reaches a target.
+    pub targets: Vec<Id>,
+    /// True where a row takes one way through a Filter, a Router, a Joiner, a Lookup or a query.
+    pub paths: Vec<Id>,
+    /// True where a row takes one branch of an expression.
+    pub branches: Vec<Id>,
+    /// What most rows should make true.
+    pub habits: Vec<Id>,
+    /// Strings that are read as numbers.
+    pub numerals: Vec<Id>,
+    /// The second must raise no error where the first is true.
+    pub checks: Vec<(Id, Id)>,
+    /// Values that rows should share in groups.
+    pub groups: Vec<Vec<Id>>,
+    /// Values that the rows behind them must be sorted by.
+    pub orders: Vec<Vec<Id>>,
+    /// Datasets, each with columns whose values must not repeat. With none, it must have one row.
+    pub unique: Vec<(usize, Vec<usize>)>,
+    /// The datasets that queries only count or sum up.
+    pub summed: Vec<usize>,
+    pub now: Date,
+    columns: HashMap<(usize, usize), Id>,
+}
+
+/// Converts as a database's driver does, then cuts.
+struct Coercion(Type, Option<usize>);
+
+impl Kernel for Coercion {
+    fn row<'a>(&'a self, arguments: &[Value<'a>], context: &Context<'a>) -> Outcome<'a> {
+        let value = converted(arguments[0], self.0, context.arena).ok_or_else(|| RowError::skip("another type"))?;
+        Ok(self.1.map_or(value, |length| expr::cut(value, length)))
+    }
+
+    fn column<'a>(
+        &'a self,
+        arguments: &[Column<'a>],
+        rows: &[u32],
+        out: &mut [Value<'a>],
+        context: &Context<'a>,
+        errors: &mut Vec<(u32, Box<RowError>)>,
+    ) {
+        for &row in rows {
+            match self.row(&[*arguments[0].at(row)], context) {
+                Ok(value) => out[row as usize] = value,
+                Err(error) => errors.push((row, error)),
+            }
+        }
+    }
+}
+
+pub const COERCE: &str = "coerce";
+
+pub fn coerced(expr: Expr, ty: Type, cut: Option<usize>) -> Expr {
+    if expr.ty == ty && cut.is_none() {
+        return expr;
+    }
+    let fallible = expr.ty == Type::String && ty != Type::String;
+    Expr::call(ty, Call { name: COERCE, fallible, reads_clock: false, kernel: Arc::new(Coercion(ty, cut)) }, vec![expr])
+}
+
+/// `A0`, `A1` and so on.
+struct Arguments<'m>(&'m Model, &'m [Id]);
+
+impl Scope for Arguments<'_> {
+    fn port(&self, name: &str) -> Option<(usize, PortType)> {
+        let &id = self.1.get(name.strip_prefix('A')?.parse::<usize>().ok()?)?;
+        let datatype = self.0.ty(id);
+        Some((
+            id,
+            PortType { datatype, precision: if datatype == Type::Decimal { 28 } else { u32::MAX >> 1 }, scale: 0 },
+        ))
+    }
+}
+
+impl Model {
+    pub fn ty(&self, id: Id) -> Type {
+        self.terms[id].0
+    }
+
+    pub fn cite(&self, id: Id) -> Expr {
+        Expr { ty: self.ty(id), op: Op::Port(id), arguments: Vec::new() }
+    }
+
+    pub fn push(&mut self, ty: Type, term: Term) -> Id {
+        self.terms.push((ty, term));
+        self.terms.len() - 1
+    }
+
+    pub fn add(&mut self, expr: Expr) -> Id {
+        if let Op::Port(id) = expr.op
+            && self.ty(id) == expr.ty
+        {
+            id
+        } else {
+            self.push(expr.ty, Term::Formula(expr))
+        }
+    }
+
+    pub fn literal(&mut self, ty: Type, value: Value<'_>) -> Id {
+        self.add(Expr::literal(ty, value))
+    }
+
+    pub fn number(&mut self, n: i64) -> Id {
+        self.literal(Type::Integer, Value::Integer(n))
+    }
+
+    pub fn column(&mut self, dataset: usize, column: usize, ty: Type) -> Id {
+        let known = self.columns.get(&(dataset, column)).copied();
+        let id = known.unwrap_or_else(|| self.push(ty, Term::Column(dataset, column)));
+        *self.columns.entry((dataset, column)).or_insert(id)
+    }
+
+    pub fn coerce(&mut self, id: Id, ty: Type) -> Id {
+        self.add(coerced(self.cite(id), ty, None))
+    }
+
+    /// An expression whose `A0`, `A1` and so on are `arguments`. `None` if their types do not fit it.
+    pub fn apply(&mut self, text: &str, arguments: &[Id]) -> Option<Id> {
+        let language = Language { high_precision: true, ..Language::default() };
+        let expr = expr::compile(text, &Arguments(self, arguments), &language).ok()?;
+        Some(self.add(expr))
+    }
+
+    /// A string is read as the type of the other side.
+    pub fn compare(&mut self, mut left: Id, symbol: &str, mut right: Id) -> Option<Id> {
+        let read = |ty: Type| if ty.is_number() { Type::Double } else { ty };
+        match (self.ty(left), self.ty(right)) {
+            (Type::String, other) if other != Type::Null => left = self.coerce(left, read(other)),
+            (other, Type::String) if other != Type::Null => right = self.coerce(right, read(other)),
+            _ => {}
+        }
+        self.apply(&format!("A0 {symbol} A1"), &[left, right])
+    }
+
+    fn logic(&mut self, op: Op, operands: impl IntoIterator<Item = Id>) -> Id {
+        let arguments = operands.into_iter().map(|id| self.cite(id)).collect();
+        self.add(Expr { ty: Type::Integer, op, arguments })
+    }
+
+    pub fn all(&mut self, operands: impl IntoIterator<Item = Id>) -> Id {
+        self.logic(Op::And, operands)
+    }
+
+    pub fn any(&mut self, operands: impl IntoIterator<Item = Id>) -> Id {
+        self.logic(Op::Or, operands)
+    }
+
+    /// `arms` is condition, result, ..., default.
+    pub fn choose(&mut self, ty: Type, arms: &[Id]) -> Id {
+        let is_result = |at: usize| at % 2 == 1 || at + 1 == arms.len();
+        let arm =
+            |(at, &id): (usize, &Id)| if is_result(at) { coerced(self.cite(id), ty, None) } else { self.cite(id) };
+        self.add(Expr { ty, op: Op::If, arguments: arms.iter().enumerate().map(arm).collect() })
+    }
+
+    /// True where `id` is false or NULL.
+    pub fn fails(&mut self, id: Id) -> Id {
+        let arms = [id, self.number(0), self.number(1)];
+        self.choose(Type::Integer, &arms)
+    }
+
+    /// Asks for rows on both sides of a condition, among those that `guard` lets in.
+    pub fn fork(&mut self, guard: Id, condition: Id) -> [Id; 2] {
+        let other = self.fails(condition);
+        [self.all([guard, condition]), self.all([guard, other])]
+    }
+
+    /// The columns that `ids` are computed from.
+    pub fn columns_behind(&self, ids: &[Id]) -> Vec<(usize, usize)> {
+        let (mut pending, mut seen, mut found) = (ids.to_vec(), std::collections::HashSet::new(), Vec::new());
+        while let Some(id) = pending.pop() {
+            match &self.terms[id].1 {
+                _ if !seen.insert(id) => {}
+                Term::Column(dataset, column) => found.push((*dataset, *column)),
+                Term::Formula(expr) => {
+                    expr.walk(&mut |it| pending.extend(if let Op::Port(id) = it.op { Some(id) } else { None }))
+                }
+                Term::Serial => {}
+            }
+        }
+        found
+    }
+}

@@ -1,0 +1,199 @@
+//! Makes the rows of every dataset, one of each at a time, so that together they take every way through a model.
+
+use std::collections::{HashSet, VecDeque};
+
+use bumpalo::Bump;
+use fastrand::Rng;
+
+use super::datasets::Datasets;
+use super::model::{Id, Model};
+use super::solver::{Solver, Wish};
+use super::values;
+use crate::value::{Owned, Value};
+
+/// With no number asked for, there are at least so many rows, and more while some way is left to take.
+const USUAL: usize = 20;
+const MOST_UNASKED: usize = 100;
+/// How often a row is begun again before its aim is given up.
+const ATTEMPTS: usize = 4;
+const BRANCHES_A_ROW: usize = 12;
+
+/// How hard the data is on a job, hardest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Temper {
+    /// With NULLs, boundary values, and keys that miss.
+    Varied,
+    /// The same, with one row in each table that a query counts or sums.
+    Counted,
+    /// Only ordinary rows that reach targets.
+    Plain,
+    /// One such row.
+    Single,
+}
+
+struct Maker<'m> {
+    model: &'m Model,
+    datasets: &'m Datasets,
+    random: Rng,
+    /// The checks that some row has been able to pass.
+    checks: Vec<(Id, Id)>,
+}
+
+/// What one row of each dataset is made for.
+#[derive(Default)]
+struct Aim<'a> {
+    serial: usize,
+    varied: bool,
+    must: Option<Id>,
+    may: Vec<(Id, Wish<'a>)>,
+}
+
+fn faults(solver: &mut Solver, checks: &[(Id, Id)]) -> Vec<(Id, Id)> {
+    checks.iter().copied().filter(|&(guard, term)| solver.term(term).is_err() && solver.holds(guard)).collect()
+}
+
+impl<'m> Maker<'m> {
+    /// The rows, and the checks that they fail.
+    fn attempt<'a>(&mut self, aim: &Aim<'a>, arena: &'a Bump) -> (Solver<'a>, Vec<(Id, Id)>)
+    where
+        'm: 'a,
+    {
+        let (model, random) = (self.model, &mut self.random);
+        let mut solver = Solver::new(model, self.datasets, aim.serial, random.fork(), arena);
+        for (dataset, cells) in self.datasets.all.iter().zip(&mut solver.cells).filter(|_| aim.varied) {
+            for (column, cell) in dataset.columns.iter().zip(cells) {
+                let is_null = aim.serial == 3 || aim.serial % 5 == 3 && random.u8(..3) == 0;
+                if is_null && column.nullable && !column.key {
+                    *cell = Value::Null;
+                } else if aim.serial == 4 || aim.serial % 5 == 4 && random.u8(..3) == 0 {
+                    *cell = values::boundary(column, *cell, arena);
+                }
+            }
+        }
+        for &numeral in &model.numerals {
+            let is_numeral = |text: &str| text.trim().parse::<u32>().is_ok();
+            if matches!(solver.term(numeral), Ok(Value::String(text)) if !is_numeral(text)) {
+                _ = [99, 9]
+                    .into_iter()
+                    .any(|most| solver.wish(numeral, Wish::Is(Value::Integer(random.i64(1..=most)))));
+            }
+        }
+        let mut targets = model.targets.clone();
+        random.shuffle(&mut targets);
+        let habits = model.habits.iter().filter(|_| !aim.varied || aim.serial < 2 || random.u8(..4) > 0);
+        let habits: Vec<_> = habits.map(|&id| (id, Wish::Truth(true))).collect();
+        // Keys are matched both before and after the values that they are made from are settled.
+        let reach = targets.iter().map(|&id| (id, Wish::Truth(true)));
+        for (id, wish) in habits.iter().copied().chain(reach).chain(aim.may.iter().copied()) {
+            solver.wish(id, wish);
+        }
+        let mut failed = Vec::new();
+        for round in 0..3 {
+            for (_, term) in faults(&mut solver, &self.checks) {
+                solver.wish(term, Wish::Sound);
+            }
+            habits.iter().filter(|_| round == 0).for_each(|&(id, wish)| _ = solver.wish(id, wish));
+            aim.must.into_iter().for_each(|id| _ = solver.wish(id, Wish::Truth(true)));
+            failed = faults(&mut solver, &self.checks);
+            if failed.is_empty() {
+                break;
+            }
+        }
+        (solver, failed)
+    }
+
+    /// Finds the checks that no row passes, and leaves them out. Gives their number and that of the targets out of reach.
+    fn calibrate(&mut self) -> usize {
+        let (mut hopeless, mut missed) = (self.checks.clone(), self.model.targets.clone());
+        for serial in 0..ATTEMPTS + missed.len() {
+            let must = missed.get(serial % missed.len().max(1)).copied();
+            let arena = Bump::new();
+            let (mut solver, failed) = self.attempt(&Aim { serial, must, ..Aim::default() }, &arena);
+            let failed: HashSet<_> = failed.into_iter().collect();
+            hopeless.retain(|check| failed.contains(check));
+            missed.retain(|&target| !solver.holds(target));
+            if hopeless.is_empty() && missed.is_empty() {
+                break;
+            }
+        }
+        self.checks.retain(|check| !hopeless.contains(check));
+        hopeless.len() + missed.len()
+    }
+}
+
+/// How many errors cannot be avoided, and how many targets cannot be reached.
+pub fn obstacles(model: &Model, datasets: &Datasets) -> usize {
+    Maker { model, datasets, random: Rng::with_seed(0), checks: model.checks.clone() }.calibrate()
+}
+
+/// A row of each dataset, and the values of each of the model's orders.
+type Made = (Vec<Vec<Owned>>, Vec<Vec<Owned>>);
+
+pub fn fill(model: &Model, datasets: &mut Datasets, rows: Option<usize>, temper: Temper, seed: u64) {
+    let mut maker = Maker { model, datasets, random: Rng::with_seed(seed), checks: model.checks.clone() };
+    maker.calibrate();
+    let (varied, rows) = (temper < Temper::Plain, if temper == Temper::Single { Some(1) } else { rows });
+    let mut ways: VecDeque<Id> = model.targets.iter().chain(model.paths.iter().filter(|_| varied)).copied().collect();
+    let mut branches: VecDeque<Id> = model.branches.iter().copied().filter(|_| varied).collect();
+    let (mut made, mut groups) = (Vec::<Made>::new(), Vec::<(Id, Owned)>::new());
+    let (mut reachable, mut arena) = (Vec::new(), Bump::new());
+    while made.len() < rows.unwrap_or(if ways.is_empty() && branches.is_empty() { USUAL } else { MOST_UNASKED }) {
+        arena.reset();
+        let (serial, way) = (made.len(), ways.pop_front());
+        let must = way.or_else(|| branches.pop_front()).or_else(|| maker.random.choice(&reachable).copied());
+        let previous = std::mem::take(&mut groups);
+        let mut aim = Aim { serial, varied, must, may: Vec::new() };
+        aim.may.extend(branches.iter().take(BRANCHES_A_ROW).filter(|_| serial > 4).map(|&id| (id, Wish::Truth(true))));
+        aim.may.extend(previous.iter().filter(|_| serial % 3 > 0).map(|(id, value)| (*id, Wish::Is(value.get()))));
+        branches.rotate_left(branches.len().min(if serial > 4 { BRANCHES_A_ROW } else { 0 }));
+        let mut chosen = None;
+        for attempt in 0..ATTEMPTS + 2 {
+            let (mut solver, failed) = maker.attempt(&aim, &arena);
+            let achieved = aim.must.is_none_or(|id| solver.holds(id));
+            chosen = Some(solver);
+            if failed.is_empty() && achieved {
+                break;
+            } else if attempt == 1 {
+                aim.may.clear();
+            } else if attempt + 1 >= ATTEMPTS {
+                aim = Aim { serial, must: maker.random.choice(&reachable).copied(), ..Aim::default() };
+            }
+        }
+        let mut solver = chosen.expect("at least one attempt");
+        reachable.extend(model.targets.iter().filter(|&&id| serial < MOST_UNASKED && solver.holds(id)));
+        ways.retain(|&id| !solver.holds(id));
+        branches.retain(|&id| !solver.holds(id));
+        let mut value = |&id: &Id| Owned::from(solver.term(id).unwrap_or_default());
+        groups = model.groups.iter().flatten().map(|id| (*id, value(id))).collect();
+        let keys = model.orders.iter().map(|order| order.iter().map(&mut value).collect()).collect();
+        made.push((solver.cells.iter().map(|row| row.iter().map(|&it| it.into()).collect()).collect(), keys));
+    }
+    deal(model, datasets, made, temper);
+}
+
+/// Gives each dataset its rows, in the order that it needs and with no key twice.
+fn deal(model: &Model, datasets: &mut Datasets, mut made: Vec<Made>, temper: Temper) {
+    let sorted: Vec<_> = model.orders.iter().map(|order| model.columns_behind(order)).collect();
+    for (number, dataset) in datasets.all.iter_mut().enumerate().filter(|(_, it)| it.is_read) {
+        let key: Vec<usize> = (0..dataset.columns.len()).filter(|&at| dataset.columns[at].key).collect();
+        let unique = model.unique.iter().filter(|it| it.0 == number).map(|it| &it.1);
+        let mut keys: Vec<_> = unique.chain((!key.is_empty()).then_some(&key)).map(|it| (it, HashSet::new())).collect();
+        let most = if temper > Temper::Varied && model.summed.contains(&number) { 1 } else { usize::MAX };
+        let rows = made.iter_mut().map(|it| std::mem::take(&mut it.0[number])).enumerate();
+        let is_new = |(_, row): &(usize, Vec<Owned>)| {
+            keys.iter_mut()
+                .all(|(key, seen)| seen.insert(format!("{:?}", key.iter().map(|&at| &row[at]).collect::<Vec<_>>())))
+        };
+        dataset.rows = rows.filter(is_new).take(most).collect();
+        // The longest order is likeliest to imply the others.
+        let orders = (0..sorted.len()).filter(|&order| sorted[order].iter().any(|it| it.0 == number));
+        if let Some(order) = orders.rev().max_by_key(|&order| model.orders[order].len()) {
+            let compare = |(a, b): (&Owned, &Owned)| {
+                a.get().compare(&b.get()).unwrap_or(a.get().is_null().cmp(&b.get().is_null()))
+            };
+            let by_key =
+                |a: usize, b: usize| made[a].1[order].iter().zip(&made[b].1[order]).map(compare).find(|it| it.is_ne());
+            dataset.rows.sort_by(|a, b| by_key(a.0, b.0).unwrap_or(std::cmp::Ordering::Equal));
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Changes one row of each dataset until a term of the model has the value that is wished for.
+//!
+//! A wish goes backwards through an expression to the columns. Each step is a guess, which is kept if the real
+//! function then gives the right value, and undone if not.
+
+use bumpalo::Bump;
+use fastrand::Rng;
+
+use super::datasets::Datasets;
+use super::model::{Id, Model, Term};
+use super::values;
+use crate::connect::database::converted;
+use crate::expr::{self, Cell, Context, Expr, Op, Outcome, RowError, RowType, Running};
+use crate::value::Value;
+
+/// The guesses that one wish may take.
+const FUEL: usize = 400;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Wish<'a> {
+    Is(Value<'a>),
+    /// Neither this nor NULL.
+    Not(Value<'a>),
+    /// For `false`, NULL will do.
+    Truth(bool),
+    /// Any value, but no error.
+    Sound,
+}
+
+/// Wishes for some operands, by their places, which together may fulfil a wish for the whole.
+pub type Guess<'a> = Vec<(usize, Wish<'a>)>;
+
+pub struct Solver<'a> {
+    model: &'a Model,
+    datasets: &'a Datasets,
+    pub context: Context<'a>,
+    pub random: Rng,
+    serial: usize,
+    /// By dataset and column.
+    pub cells: Vec<Vec<Value<'a>>>,
+    /// The cells that were changed, each with the value before.
+    undo: Vec<(usize, usize, Value<'a>)>,
+    /// Each term's value, and the version of the cells that it was computed from.
+    known: Vec<(usize, Cell<'a>)>,
+    version: usize,
+    fuel: usize,
+}
+
+impl<'a> expr::Row<'a> for Solver<'a> {
+    fn port(&mut self, id: usize) -> Cell<'a> {
+        if self.known[id].0 != self.version {
+            let value = match &self.model.terms[id].1 {
+                &Term::Column(dataset, column) => Ok(self.cells[dataset][column]),
+                Term::Serial => Ok(Value::Integer(self.serial as i64 + 1)),
+                Term::Formula(expr) => self.value(expr),
+            };
+            self.known[id] = (self.version, value.map(|value| &*self.context.arena.alloc(value)));
+        }
+        self.known[id].1.clone()
+    }
+
+    fn lookup(&mut self, _: usize, _: &[Value<'a>]) -> Outcome<'a> {
+        Err(RowError::abort("the model has no calls of lookups"))
+    }
+
+    fn running(&mut self, site: &'a Running, arguments: &[Value<'a>]) -> Outcome<'a> {
+        site.start().next(arguments, RowType::Insert, &self.context)
+    }
+}
+
+impl<'a> Solver<'a> {
+    pub fn new(model: &'a Model, datasets: &'a Datasets, serial: usize, mut random: Rng, arena: &'a Bump) -> Self {
+        let row = |dataset: &super::Dataset| {
+            let value = |(at, column)| match dataset.redefines(at) {
+                true => Value::Null,
+                false => values::ordinary(column, serial, model.now, &mut random, arena),
+            };
+            dataset.columns.iter().filter(|_| dataset.is_read).enumerate().map(value).collect()
+        };
+        let cells = datasets.all.iter().map(row).collect();
+        let (context, known) = (Context { arena, now: model.now }, vec![(0, Ok(&Value::Null)); model.terms.len()]);
+        Self { model, datasets, context, random, serial, cells, undo: Vec::new(), known, version: 1, fuel: 0 }
+    }
+
+    pub fn value(&mut self, expr: &'a Expr) -> Outcome<'a> {
+        let context = self.context;
+        expr::evaluate(expr, self, &context)
+    }
+
+    pub fn term(&mut self, id: Id) -> Outcome<'a> {
+        expr::Row::port(self, id).copied()
+    }
+
+    pub fn holds(&mut self, id: Id) -> bool {
+        self.term(id).is_ok_and(|value| value.is_true())
+    }
+
+    fn fulfils(&self, value: Outcome<'a>, wish: Wish<'a>, ty: crate::value::Type) -> bool {
+        let same = |value: Value<'a>, other| converted(other, ty, self.context.arena) == Some(value);
+        value.is_ok_and(|value| match wish {
+            Wish::Is(wanted) => same(value, wanted),
+            Wish::Not(unwanted) => !value.is_null() && !same(value, unwanted),
+            Wish::Truth(truth) => value.is_true() == truth,
+            Wish::Sound => true,
+        })
+    }
+
+    /// Whether the term ends as wished. If not, nothing has changed.
+    pub fn wish(&mut self, id: Id, wish: Wish<'a>) -> bool {
+        self.fuel = FUEL;
+        self.wish_term(id, wish)
+    }
+
+    fn wish_term(&mut self, id: Id, wish: Wish<'a>) -> bool {
+        let (ty, term) = &self.model.terms[id];
+        let value = self.term(id);
+        if self.fulfils(value, wish, *ty) {
+            return true;
+        }
+        match term {
+            Term::Formula(expr) => self.change(expr, wish),
+            Term::Serial => false,
+            &Term::Column(dataset, at) => {
+                let (column, arena) = (&self.datasets.all[dataset].columns[at], self.context.arena);
+                let wanted = match wish {
+                    Wish::Is(value) => value,
+                    Wish::Truth(truth) => Value::Integer(truth.into()),
+                    // Far from the numbers of the rows, so that it matches none of them.
+                    _ => values::ordinary(
+                        column,
+                        self.serial + self.random.usize(500..900),
+                        self.model.now,
+                        &mut self.random,
+                        arena,
+                    ),
+                };
+                let fitted =
+                    values::fitted(column, wanted, arena).filter(|value| self.datasets.all[dataset].can_hold(value));
+                let Some(value) = fitted.filter(|&value| self.fulfils(Ok(value), wish, *ty)) else { return false };
+                let Some(cell) = self.cells[dataset].get_mut(at) else { return false };
+                self.undo.push((dataset, at, std::mem::replace(cell, value)));
+                self.version += 1;
+                true
+            }
+        }
+    }
+
+    fn wish_expr(&mut self, expr: &'a Expr, wish: Wish<'a>) -> bool {
+        if let Op::Port(id) = expr.op {
+            return self.wish_term(id, wish);
+        }
+        let value = self.value(expr);
+        self.fulfils(value, wish, expr.ty) || self.change(expr, wish)
+    }
+
+    fn change(&mut self, expr: &'a Expr, wish: Wish<'a>) -> bool {
+        if let Op::Port(id) = expr.op {
+            return self.wish_term(id, wish);
+        }
+        let start = self.undo.len();
+        // An operand that fails hides what the whole would be.
+        if matches!(expr.op, Op::Call(_) | Op::Running(_)) {
+            expr.arguments.iter().for_each(|operand| _ = self.wish_expr(operand, Wish::Sound));
+        }
+        for guess in [Vec::new()].into_iter().chain(self.guesses(expr, wish)) {
+            let mark = self.undo.len();
+            let is_constant = |&(at, _): &(usize, Wish)| matches!(expr.arguments[at].op, Op::Literal(_));
+            let possible =
+                guess.iter().filter(|it| is_constant(it)).all(|&(at, wish)| self.wish_expr(&expr.arguments[at], wish));
+            if self.fuel == 0 || !possible {
+                continue;
+            }
+            self.fuel -= usize::from(!guess.is_empty());
+            // A later wish may spoil an earlier one, which then gets a second turn.
+            for _ in 0..guess.len().clamp(1, 2) {
+                let granted = guess.iter().all(|&(at, wish)| self.wish_expr(&expr.arguments[at], wish));
+                let value = self.value(expr);
+                if self.fulfils(value, wish, expr.ty) {
+                    return true;
+                } else if !granted {
+                    break;
+                }
+            }
+            self.undo_to(mark);
+        }
+        self.undo_to(start);
+        false
+    }
+
+    fn undo_to(&mut self, mark: usize) {
+        while self.undo.len() > mark
+            && let Some((dataset, at, value)) = self.undo.pop()
+        {
+            self.cells[dataset][at] = value;
+            self.version += 1;
+        }
+    }
+}
