@@ -8,6 +8,7 @@ mod compare;
 mod diff;
 mod dry_run;
 mod eval;
+mod grid;
 mod init;
 mod inputs;
 mod lineage;

@@ -28,6 +28,12 @@ pub struct Arguments {
     /// Continues the last run, which failed, without repeating its finished tasks
     #[arg(long)]
     resume: bool,
+    /// Shows the first rows that leave this transformation or source, or that reach this target
+    #[arg(long, value_name = "INSTANCE")]
+    peek: Vec<String>,
+    /// How many rows --peek shows [default: 20]
+    #[arg(long, value_name = "N")]
+    peek_rows: Option<usize>,
     #[command(flatten)]
     output: Output,
 }
@@ -46,7 +52,10 @@ pub fn environment(settings: Settings, progress: Progress, looks_only: bool) -> 
 }
 
 pub fn execute(arguments: Arguments) -> anyhow::Result<Status> {
-    let settings = arguments.options.settings()?;
+    let mut settings = arguments.options.settings()?;
+    settings.flagged_instances.extend_from_slice(&arguments.peek);
+    settings.peeks.0.extend(arguments.peek.into_iter().map(|instance| (instance, ())));
+    settings.peek_rows = arguments.peek_rows.or(settings.peek_rows);
     let (repository, unreadable) = inputs::load(&settings);
     // The file that cannot be read may hold the version that should run.
     if !unreadable.is_empty() {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use indicatif::HumanCount;
 use serde::Serialize;
 
+use super::grid;
 use crate::diagnostic::Diagnostic;
-use crate::engine::{Count, Role};
+use crate::engine::{Count, Peeked, Role};
 use crate::settings::secrets;
 use crate::workflow::{Outcome, SessionRun};
 
@@ -41,6 +42,8 @@ struct Session {
     sources: Vec<Instance>,
     lookups: Vec<Instance>,
     targets: Vec<Instance>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    peeks: Vec<Peek>,
 }
 
 #[derive(Serialize)]
@@ -52,6 +55,27 @@ struct Instance {
     files: Vec<PathBuf>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     committed: bool,
+}
+
+#[derive(Serialize)]
+struct Peek {
+    instance: String,
+    group: Option<String>,
+    rows: u64,
+    ports: Vec<String>,
+    first: Vec<Vec<serde_json::Value>>,
+}
+
+impl Peek {
+    fn new(Peeked { instance, group, ports, rows, first }: Peeked) -> Self {
+        Self {
+            instance,
+            group,
+            rows,
+            ports,
+            first: first.iter().map(|row| row.iter().map(grid::cell).collect()).collect(),
+        }
+    }
 }
 
 fn masked(text: impl ToString) -> String {
@@ -120,6 +144,7 @@ impl Session {
             sources: of(Role::Source),
             lookups: of(Role::Lookup),
             targets: of(Role::Target),
+            peeks: report.peeks.iter().cloned().map(Peek::new).collect(),
         }
     }
 }
@@ -156,7 +181,14 @@ impl fmt::Display for Session {
         }
         line("skipped", self.skipped_rows, "rows", self.skipped_file.as_deref().map(short).unwrap_or_default())?;
         line("cut", self.cut_values, "values", String::new())?;
-        self.first_row_error.iter().try_for_each(|cause| writeln!(f, "  first row error: {cause}"))
+        self.first_row_error.iter().try_for_each(|cause| writeln!(f, "  first row error: {cause}"))?;
+        for Peek { instance, group, rows, ports, first } in &self.peeks {
+            let group = group.as_ref().map(|group| format!(", group {group}")).unwrap_or_default();
+            let part =
+                if *rows > first.len() as u64 { format!("the first {} of ", first.len()) } else { String::new() };
+            write!(f, "\n{instance}{group}: {part}{} rows\n{}", HumanCount(*rows), grid::table(ports, first))?;
+        }
+        Ok(())
     }
 }
 

@@ -41,6 +41,7 @@ pub struct Built {
 #[derive(Default)]
 pub struct Outcomes {
     pub lookups: Vec<LookupLedger>,
+    pub peeks: Vec<Arc<std::sync::Mutex<super::Peeked>>>,
     pub variables: Variables,
     pub sequences: BTreeMap<String, Arc<Counter>>,
     pub aggregations: super::operators::SavedGroups,
@@ -122,6 +123,9 @@ impl<'p> Builder<'p> {
         let built = self
             .transformation(index, node, ambient)
             .map_err(|problem| problem.of_instance(&node.name).at(&node.place));
+        if let Ok(Built { streams, ports, .. }) = &built {
+            streams.iter().enumerate().for_each(|(group, stream)| self.peek(index, group, stream, ports));
+        }
         self.instance = outer;
         built
     }
@@ -181,7 +185,11 @@ impl<'p> Builder<'p> {
         senders.dedup();
         for sender in senders {
             let sent = match (&graph[sender].transformation, self.built.get(&sender)) {
-                (Transformation::Sequence(sequence), _) => self.sequence(sender, sequence, inlet, &stream)?,
+                (Transformation::Sequence(sequence), _) => {
+                    let sent = self.sequence(sender, sequence, inlet, &stream)?;
+                    self.peek(sender, 0, &sent.streams[0], &sent.ports);
+                    sent
+                }
                 (_, Some(sent)) if sent.streams[0].root == stream.root => sent.clone(),
                 _ => self.node(sender, Some(&stream))?,
             };
@@ -203,7 +211,11 @@ impl<'p> Builder<'p> {
         }
         let inputs = (0..node.ports.len()).filter(|&port| node.ports[port].input && node.ports[port].group == inlet.1);
         self.replace_nulls(node, inputs, &stream, built, &mut assigns)?;
-        Ok(self.compute(stream, assigns))
+        let stream = self.compute(stream, assigns);
+        if matches!(node.transformation, Transformation::Target(_)) {
+            self.peek(inlet.0, inlet.1, &stream, &built.ports);
+        }
+        Ok(stream)
     }
 
     /// A new slot. The name labels its value in the file of skipped rows.

@@ -13,10 +13,12 @@ mod ledger;
 mod lower;
 mod operators;
 mod order;
+mod peek;
 mod program;
 mod session;
 pub(crate) mod store;
 mod tables;
 
 pub use ledger::{Count, Role};
+pub use peek::Peeked;
 pub use session::{Environment, Progress, Report, run};

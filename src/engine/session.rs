@@ -76,6 +76,7 @@ pub(super) type LookupLedger = Arc<Mutex<Option<Ledger>>>;
 pub struct Report {
     pub failure: Option<Diagnostic>,
     pub counts: Vec<Count>,
+    pub peeks: Vec<super::Peeked>,
     pub row_errors: u64,
     /// The row errors, and the rows flagged for rejection.
     pub skipped: u64,
@@ -128,8 +129,15 @@ fn try_run(plan: &Plan, environment: &Environment, report: &mut Report) -> Resul
     program.run(&mut ledger);
     program.tables.close(&mut ledger);
 
-    let Outcomes { lookups, variables, sequences, aggregations } = outcomes;
+    let Outcomes { peeks, lookups, variables, sequences, aggregations } = outcomes;
     report.failure = ledger.failure.take();
+    report.peeks = peeks.iter().map(|seen| std::mem::take(&mut *seen.lock().unwrap())).collect();
+    let asked = plan.graph.node_weights().filter(|node| run.settings.peeks.get(&plan.session, &node.name).is_some());
+    for node in asked.filter(|node| report.peeks.iter().all(|it| it.instance != node.name)) {
+        report
+            .warnings
+            .push(format!("{} has no rows of its own to show; peek at the instance that uses it", node.name));
+    }
     report.variables = variables.finals(plan);
     report.warnings.extend(sequences.values().filter_map(|counter| counter.give_back().err()).map(|it| it.message));
     report.aggregations = std::mem::take(&mut aggregations.lock().unwrap());

@@ -80,7 +80,7 @@ pub fn coerced(expr: Expr, ty: Type, cut: Option<usize>) -> Expr {
         return expr;
     }
     let fallible = expr.ty == Type::String && ty != Type::String;
-    Expr::call(ty, Call { name: COERCE, fallible, reads_clock: false, kernel: Arc::new(Coercion(ty, cut)) }, vec![expr])
+    Expr::call(ty, Call { fallible, ..Call::of(COERCE, Arc::new(Coercion(ty, cut))) }, vec![expr])
 }
 
 /// `A0`, `A1` and so on.

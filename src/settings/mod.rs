@@ -44,6 +44,9 @@ pub struct Settings {
     pub targets: ByInstance<PathBuf>,
     /// `--set`. A later entry outranks an earlier one.
     pub file_settings: ByInstance<FileSetting>,
+    /// `--peek`, and how many rows it keeps.
+    pub peeks: ByInstance<()>,
+    pub peek_rows: Option<usize>,
     /// The instances that the command line names, each of which the job must have.
     pub flagged_instances: Vec<String>,
     /// `[replace.INSTANCE]`: an output port and its expression, for a transformation that cannot run.

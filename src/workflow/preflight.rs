@@ -176,7 +176,11 @@ impl Run {
                 _ => None,
             }
         };
-        given.chain(keys("--set", &settings.file_settings)).filter_map(check).collect()
+        given
+            .chain(keys("--set", &settings.file_settings))
+            .chain(keys("--peek", &settings.peeks))
+            .filter_map(check)
+            .collect()
     }
 }
 
