@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+import odbc_floor
 from common import Measure, binary, export, measure, scratch
 
 Command = Sequence[str | Path]
@@ -22,6 +23,8 @@ ROWS = 1_000_000
 # The loop of single statements would take minutes on more.
 UPSERTS = 50_000
 RUNS = int(os.environ.get("RUNS", "5"))
+# What other drivers are sent. It has no bar, since psqlODBC runs an array as single statements.
+PORTABLE = "array binds"
 
 COLUMNS = "ID int, NAME string(16), CITY string(12), PRICE decimal(9,2), SOLD date"
 ISO = "  @Datetime Format = A  19 yyyy-mm-dd hh24:mi:ss\n"
@@ -61,7 +64,8 @@ def main() -> int:
     offcenter, url = binary(), os.environ["POSTGRES_URL"]
     os.environ["PGOPTIONS"] = "-c client_min_messages=warning"
     psql: list[str | Path] = ["psql", "-qAt", "-v", "ON_ERROR_STOP=1", url]
-    servers = {"PostgreSQL": url} | ({"ODBC": os.environ["ODBC_URL"]} if "ODBC_URL" in os.environ else {})
+    odbc = os.environ.get("ODBC_URL")
+    servers = {"PostgreSQL": url} | ({"ODBC": odbc, PORTABLE: f"{odbc};Portable=1"} if odbc else {})
     met = True
     with scratch() as directory:
         root = Path(directory)
@@ -84,9 +88,14 @@ def main() -> int:
             return subprocess.run(command, cwd=root, check=True, stdout=subprocess.PIPE, text=True).stdout
 
         def compare(
-            title: str, bar: float, commands: dict[str, Command], before: Command, result: Callable[[], str]
+            title: str,
+            bar: float,
+            commands: dict[str, Command],
+            before: Command,
+            result: Callable[[], str],
+            floors: Sequence[str] = (),
         ) -> None:
-            """The first command is the peer, and all must leave the same result."""
+            """The first command is the peer, and all must leave the same result. `floors` time the bare driver."""
             nonlocal met
             times: dict[str, list[Measure]] = {name: [] for name in commands}
             results = set()
@@ -99,12 +108,17 @@ def main() -> int:
             (peer, theirs), *ours = ((name, min(each)) for name, each in times.items())
             for name, best in ours:
                 ratio = best.seconds / theirs.seconds
-                met &= ratio <= bar
+                missed = ratio > bar and name != PORTABLE
+                met &= not missed
                 print(
                     f"{title:20}{name:12}{best.seconds:6.2f} s{best.megabytes:5.0f} MB"
-                    f"{ratio:6.2f}x {peer} (at most {bar}x){'' if ratio <= bar else '  MISSED'}",
+                    f"{ratio:6.2f}x {peer} (at most {bar}x){'  MISSED' if missed else ''}",
                     flush=True,
                 )
+            for job in floors if odbc else ():
+                command = [sys.executable, odbc_floor.__file__, job, "all.csv"]
+                seconds = min((output(before), float(output(command)))[1] for _ in range(RUNS))
+                print(f"  the driver alone, {job:12}{seconds:6.2f} s{seconds / theirs.seconds:14.2f}x {peer}")
 
         def jobs(job: str, option: str) -> dict[str, Command]:
             return {name: run(job, connection, option) for name, connection in servers.items()}
@@ -125,6 +139,7 @@ def main() -> int:
             {"\\copy": [*psql, "-c", "\\copy BENCH from all.csv csv"], **jobs("load", "--source=in=all.csv")},
             [*psql, "-c", CREATE],
             lambda: output([*psql, "-c", summary]),
+            ["array-binds", "unnest"],
         )
         compare(
             "read",
@@ -132,6 +147,7 @@ def main() -> int:
             {"\\copy to": [*psql, "-c", "\\copy BENCH to out.csv csv"], **jobs("read", "--target=out=out.csv")},
             ["rm", "-f", "out.csv"],
             lambda: output(["sh", "-c", "sort out.csv | cksum"]),
+            ["fetch"],
         )
         compare(
             "update else insert",

@@ -1,8 +1,6 @@
 //! The row error log, in the layout of PowerCenter's flat file.
 
-use super::batch::{Event, Fate};
 use super::ledger::Role;
-use super::program::Step;
 use crate::connect::flat_file::write_plain;
 use crate::plan::ErrorLog;
 use crate::value::{Date, Value};
@@ -13,15 +11,17 @@ pub const HEADER: &str = "Transformation||Transformation Mapplet Name||Transform
 
 /// One row that was skipped, rejected or dropped.
 pub struct Entry<'e> {
-    pub step: &'e Step,
-    pub event: &'e Event,
+    pub instance: &'e str,
+    pub role: Option<Role>,
+    /// It was flagged or filtered, and met no error.
+    pub is_intended: bool,
     pub cause: &'e str,
     /// The row as its step had it, where the step knows.
     pub values: Option<Vec<Value<'e>>>,
     pub source: &'e str,
     pub partition: usize,
     pub row: u64,
-    pub source_values: Vec<Value<'e>>,
+    pub source_values: Option<Vec<Value<'e>>>,
     /// Local, and in seconds since 1970.
     pub time: (Date, i64),
 }
@@ -47,18 +47,15 @@ impl Entry<'_> {
             Some(values) => values.iter().map(cell).collect::<Vec<_>>().join(&log.delimiter),
             None => "U:".into(),
         };
-        let (mapplet, name) = self.step.instance.rsplit_once('.').unwrap_or(("N/A", &self.step.instance));
-        let (kind, values) = match self.step.role {
-            Some(Role::Source | Role::Lookup) => (1, Some(&self.source_values)),
+        let (mapplet, name) = self.instance.rsplit_once('.').unwrap_or(("N/A", self.instance));
+        let (kind, values) = match self.role {
+            Some(Role::Source | Role::Lookup) => (1, self.source_values.as_ref()),
             Some(Role::Target) => (2, self.values.as_ref()),
             None => (3, self.values.as_ref()),
         };
-        let code = match self.event.fate {
-            Fate::Rejected(_) => 0,
-            _ => [3065, 8229, 11019][kind - 1],
-        };
+        let code = if self.is_intended { 0 } else { [3065, 8229, 11019][kind - 1] };
         let (Self { source, row, partition, cause, .. }, (local, seconds)) = (self, self.time);
-        let (own, from) = (data(values, log.row_data), data(Some(&self.source_values), log.source_row_data));
+        let (own, from) = (data(values, log.row_data), data(self.source_values.as_ref(), log.source_row_data));
         let (stamp, partition) = (local.format("%m/%d/%Y %H:%M:%S"), partition + 1);
         format!(
             "{name}||{mapplet}||Input||{partition}||{row}||1||{stamp}||{seconds}||{code}||{cause}||{kind}||{own}||N/A||{source}||{row}||0||{from}\n"

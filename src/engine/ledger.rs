@@ -14,6 +14,7 @@ use super::tables::Settled;
 use crate::connect::{Rows, Written};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::plan::ErrorLog;
+use crate::value::Value;
 
 /// The session's log takes no more dropped rows than this. The file of skipped rows has them all.
 pub const MOST_LOGGED: usize = 100_000;
@@ -133,6 +134,31 @@ impl Ledger {
         self.row_errors += 1;
         self.first_error.get_or_insert_with(|| format!("{instance}: {cause}"));
         self.too_many(instance, &cause).map_or(Ok(()), Err)
+    }
+
+    /// Puts such a row in the row error log. `source` is the step that supplied it, and its number there.
+    pub fn log_refusal(
+        &mut self,
+        instance: &str,
+        cause: &str,
+        source: Option<(usize, u64)>,
+        values: Vec<Value<'_>>,
+    ) -> Result<()> {
+        let Some(log) = &self.run.error_log else { return Ok(()) };
+        let now = self.run.settings.clock();
+        let entry = Entry {
+            instance,
+            role: Some(Role::Target),
+            is_intended: false,
+            cause: &cause.replace(['\r', '\n'], " "),
+            values: Some(values),
+            source: source.and_then(|it| self.counts[it.0].as_ref()).map_or("N/A", |it| &it.instance),
+            partition: 0,
+            row: source.map_or(0, |it| it.1),
+            source_values: None,
+            time: (now, self.run.settings.service.zoned(now).timestamp()),
+        };
+        keep(&mut self.logged, &self.run, entry.line(log).as_bytes())
     }
 
     /// Counts an error towards Stop on errors.
@@ -261,8 +287,9 @@ impl Ledger {
         let text = rows.texts.as_ref().filter(|_| event.step == self.driver).map(|texts| (texts.row)(event.origin));
         let values = || rows.columns.iter().map(|column| *column.at(event.origin)).collect();
         let entry = Entry {
-            step,
-            event,
+            instance: &step.instance,
+            role: step.role,
+            is_intended: matches!(event.fate, Fate::Rejected(_)),
             cause: &event.fate.cause().replace(['\r', '\n'], " "),
             values: step
                 .operator
@@ -271,7 +298,7 @@ impl Ledger {
             source: &program.steps[self.driver].instance,
             partition: batch.partition,
             row: self.position + u64::from(event.origin) + 1,
-            source_values: text.map_or_else(values, |text| vec![crate::value::Value::String(text)]),
+            source_values: Some(text.map_or_else(values, |text| vec![Value::String(text)])),
             time: (now, self.run.settings.service.zoned(now).timestamp()),
         };
         entry.line(log)

@@ -48,6 +48,39 @@ pub fn impure(name: &'static str, kernel: Arc<dyn Kernel>, arguments: Vec<Expr>)
     node(Op::Call(Call { fallible: true, reads_clock: true, ..Call::of(name, kernel) }), arguments)
 }
 
+/// An [`impure`] call of a function that takes one row at a time.
+pub fn by_row(
+    name: &'static str,
+    arguments: Vec<Expr>,
+    function: impl for<'a> Fn(&[Value<'a>], &Context<'a>) -> Outcome<'a> + Send + Sync + 'static,
+) -> Expr {
+    impure(name, Arc::new(ByRow(function)), arguments)
+}
+
+struct ByRow<F>(F);
+
+impl<F: for<'a> Fn(&[Value<'a>], &Context<'a>) -> Outcome<'a> + Send + Sync> Kernel for ByRow<F> {
+    fn row<'a>(&'a self, arguments: &[Value<'a>], context: &Context<'a>) -> Outcome<'a> {
+        self.0(arguments, context)
+    }
+
+    fn column<'a>(
+        &'a self,
+        arguments: &[Column<'a>],
+        rows: &[u32],
+        out: &mut [Value<'a>],
+        context: &Context<'a>,
+        errors: &mut Vec<(u32, Box<RowError>)>,
+    ) {
+        for &row in rows {
+            match self.0(&arguments.iter().map(|column| *column.at(row)).collect::<Vec<_>>(), context) {
+                Ok(value) => out[row as usize] = value,
+                Err(error) => errors.push((row, error)),
+            }
+        }
+    }
+}
+
 /// The state of a running function. Its last argument is the row's type.
 struct Memory(Mutex<Box<dyn RunningState>>);
 

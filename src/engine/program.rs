@@ -158,7 +158,7 @@ impl Pass<'_> {
             // Threads start as long as there are blocks for them, and leave when another session needs its share.
             let (cores, first) = (&self.program.run.environment.cores, self.program.order.finished());
             self.work(&mut |number| {
-                if number > first && self.workers.load(Relaxed) < cores.share() {
+                if number > first && !self.program.run.stepwise && self.workers.load(Relaxed) < cores.share() {
                     self.workers.fetch_add(1, Relaxed);
                     let leave = |workers| (workers > cores.share()).then(|| workers - 1);
                     scope

@@ -65,6 +65,8 @@ pub(super) struct Run {
     pub failed: std::sync::atomic::AtomicBool,
     pub error_log: Option<ErrorLog>,
     pub verbose: bool,
+    /// Each row is done before the next is read, and reaches its table only when it commits.
+    pub stepwise: bool,
     pub shell: Shell,
 }
 
@@ -109,7 +111,11 @@ pub fn run(plan: &Plan, environment: &Environment) -> Report {
 fn try_run(plan: &Plan, environment: &Environment, report: &mut Report) -> Result<()> {
     plan.problems.first().cloned().map_or(Ok(()), Err)?;
     let _core = environment.cores.take();
-    let settings = environment.settings.clone();
+    let stepwise = super::tables::is_stepwise(plan, &environment.settings);
+    let settings = match stepwise {
+        true => Arc::new(Settings { block_size: Some(1), ..Settings::clone(&environment.settings) }),
+        false => environment.settings.clone(),
+    };
     let staging = Arc::new(Staging::new(&settings.root)?);
     let run = Arc::new(Run {
         environment: environment.clone(),
@@ -120,6 +126,7 @@ fn try_run(plan: &Plan, environment: &Environment, report: &mut Report) -> Resul
         continue_on_sql_error: plan.options.continue_on_sql_error,
         error_log: plan.options.error_log.clone(),
         verbose: plan.options.verbose,
+        stepwise,
         shell: environment.shell(plan.parameters.clone()),
         settings,
         staging,

@@ -292,6 +292,13 @@ impl<'s> Binder<'s> {
                 let is_marker =
                     |word: &str| ["PROC_RESULT", "SPOUTPUT"].iter().any(|known| known.eq_ignore_ascii_case(word));
                 let inputs = arguments.iter().filter(|each| !matches!(&each.form, Form::Name(word) if is_marker(word)));
+                if let Some((index, ports, output)) = self.scope.procedure(name).filter(|_| qualifier == "SP")
+                    && inputs.clone().count() == ports.len()
+                {
+                    let arguments = self.pass(name, &inputs.cloned().collect::<Vec<_>>(), &ports)?;
+                    let ty = output.map_or(Type::Null, |port| port.holds(self.language.high_precision));
+                    return Ok(Expr { ty, op: Op::Lookup(index), arguments });
+                }
                 Ok(Expr {
                     ty: Type::Null,
                     op: Op::Hole(format!(":{qualifier}.{name}")),

@@ -82,6 +82,11 @@ pub trait Scope {
         None
     }
 
+    /// Likewise an unconnected Stored Procedure, if it has at most one output.
+    fn procedure(&self, _name: &str) -> Option<(usize, Vec<PortType>, Option<PortType>)> {
+        None
+    }
+
     fn user_function(&self, _name: &str) -> Option<UserFunction> {
         None
     }

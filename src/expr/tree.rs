@@ -35,11 +35,11 @@ pub enum Op {
     Running(Running),
     /// `LEAD`: value, default. The value comes from this many rows later.
     Lead(usize),
-    /// `:LKP`, by the index that [`Scope::lookup`](super::Scope::lookup) gave it. Arguments have its input ports' types.
+    /// `:LKP` or `:SP`, by the index that its [`Scope`](super::Scope) gave it. Arguments have its input ports' types.
     Lookup(usize),
     /// Value, then the filter if there is one.
     Aggregate(Aggregate),
-    /// Code that cannot be evaluated: an unbound expression variable, or a `:SP` or `:EXT` call.
+    /// Code that cannot be evaluated: an unbound expression variable, or a call such as `:EXT`.
     Hole(String),
 }
 

@@ -135,27 +135,40 @@ impl<'b> Site<'b> {
         let mut partitions: Vec<_> = all.iter().filter_map(|setting| setting.partition.as_ref()).map(Some).collect();
         partitions.extend(partitions.is_empty().then_some(None));
         partitions.sort_by_key(|name| (name.map(String::len), *name));
-        let mut sql = Vec::new();
+        let (mut sql, mut is_cross_product) = (Vec::new(), false);
         for partition in partitions {
             let own = Properties(
                 all.iter().filter(|it| it.partition.is_none() || it.partition.as_ref() == partition).cloned().collect(),
             );
             let query = match sql::split(&self.pasted(&own, Property::SqlQuery)?) {
-                given if given.is_empty() => self.generated(&own, &sources, &tables, &ports)?,
+                given if given.is_empty() => {
+                    let (query, unrelated) = self.generated(&own, &sources, &tables, &ports)?;
+                    is_cross_product |= unrelated;
+                    query
+                }
                 given => sql::unbrace(&given.join("\n;")),
             };
             sql.extend((!sql.contains(&query)).then_some(query));
         }
-        Ok(Query { connection: self.connection(), sql, ports, named: None, tables, scripts: self.scripts()? })
+        Ok(Query {
+            connection: self.connection(),
+            sql,
+            ports,
+            named: None,
+            tables,
+            is_cross_product,
+            scripts: self.scripts()?,
+        })
     }
 
+    /// The query, and whether it leaves a table unrelated to the others.
     fn generated(
         self,
         properties: &Properties,
         sources: &[(Site, &Table)],
         tables: &[TableDefinition],
         ports: &[usize],
-    ) -> Result<String> {
+    ) -> Result<(String, bool)> {
         let column = |source: usize, name: &str| format!("{}.{}", quoted(&tables[source].name), quoted(name));
         let selected = |&port: &usize| {
             let wire = self.binder.outline.wires.iter().find(|wire| wire.to == (self.index, port));
@@ -188,14 +201,20 @@ impl<'b> Site<'b> {
             join = keys.join(" AND ");
         }
         let sorted = columns.len().min(self.number(Property::SortedPorts)?);
-        Ok(format!(
+        let conditions = [join, self.pasted(properties, Property::SourceFilter)?];
+        // A join that the user wrote may name its columns without their tables.
+        let unrelated = tables.len() > 1
+            && properties.text(Property::UserDefinedJoin).trim().is_empty()
+            && tables.iter().any(|table| !conditions.iter().any(|it| sql::mentions(it, &table.name)));
+        let query = format!(
             "SELECT {}{} FROM {}{}{}",
             if self.flag(Property::SelectDistinct)? { "DISTINCT " } else { "" },
             if columns.is_empty() { "1".into() } else { columns.join(", ") },
             from.join(", "),
-            clause("WHERE", &[join, self.pasted(properties, Property::SourceFilter)?], "\nAND "),
+            clause("WHERE", &conditions, "\nAND "),
             clause("ORDER BY", &columns[..sorted], ", "),
-        ))
+        );
+        Ok((query, unrelated))
     }
 
     /// `columns` are the lookup ports, and `compared` those that the condition or a dynamic cache needs.
@@ -226,7 +245,15 @@ impl<'b> Site<'b> {
         if tables.is_empty() && named.is_none() {
             return Err(self.part.properties.invalid(Property::LookupTableName, "a table's name"));
         }
-        Ok(Query { connection: self.connection(), sql: vec![sql], ports, named, tables, scripts: Scripts::default() })
+        Ok(Query {
+            connection: self.connection(),
+            sql: vec![sql],
+            ports,
+            named,
+            tables,
+            is_cross_product: false,
+            scripts: Scripts::default(),
+        })
     }
 
     pub fn table_target(self, table: &'b Table) -> Result<TableTarget> {

@@ -52,6 +52,18 @@ impl Scope for Names<'_> {
         Some((index, inputs.collect(), lookup.ports[returns].ty))
     }
 
+    fn procedure(&self, name: &str) -> Option<(usize, Vec<PortType>, Option<PortType>)> {
+        let outline = self.0.binder.outline;
+        let index = outline.part(self.0.part.body, Class::Transformation, name)?;
+        let part = &outline.parts[index];
+        let is_normal =
+            part.kind() == Some(Kind::StoredProcedure) && part.properties.changed(Property::ProcedureType).is_none();
+        let types = |wanted: fn(&Port) -> bool| part.ports.iter().filter(move |port| wanted(port)).map(|port| port.ty);
+        let outputs: Vec<_> = types(|port| port.output).collect();
+        (is_normal && part.replacement.is_empty() && outputs.len() < 2)
+            .then(|| (index, types(|port| port.input).collect(), outputs.first().copied()))
+    }
+
     fn user_function(&self, name: &str) -> Option<UserFunction> {
         let Site { binder, part, .. } = self.0;
         let folder = part.transformation().map_or(&binder.call.folder, |definition| &definition.header.folder);

@@ -59,6 +59,8 @@ pub struct Query {
     pub named: Option<Vec<usize>>,
     /// As far as the export describes them.
     pub tables: Vec<TableDefinition>,
+    /// Its SQL is generated, and nothing in it relates some of its tables.
+    pub is_cross_product: bool,
     pub scripts: Scripts,
 }
 

@@ -94,7 +94,7 @@ pub struct Comparison {
     pub probe: (usize, Conversion),
 }
 
-/// [`Op::Lookup`](crate::expr::Op::Lookup) cites an unconnected one by its node's index.
+/// [`Op::Lookup`](crate::expr::Op::Lookup) cites an unconnected one, or a Stored Procedure, by its node's index.
 #[derive(Clone, Debug)]
 pub struct Lookup {
     pub source: Source,

@@ -52,6 +52,7 @@ impl Rewriter {
                     Some(if digits.parse::<i64>().is_ok() { Kind::Integer } else { Kind::Number })
                 }
                 Value::SingleQuotedString(_) => Some(Kind::Text),
+                Value::Placeholder(name) => known(name),
                 _ => None,
             },
             Expr::Nested(inner) | Expr::UnaryOp { expr: inner, .. } => Some(self.kind(inner)),

@@ -101,10 +101,22 @@ pub fn rewrite(
     now: Date,
     catalog: &mut dyn Catalog,
 ) -> Result<Vec<String>> {
+    rewrite_with(text, &[], dialect, engine, now, catalog)
+}
+
+/// Likewise, knowing the kinds of `?1`, `?2` and so on.
+pub fn rewrite_with(
+    text: &str,
+    parameters: &[Kind],
+    dialect: Dialect,
+    engine: Engine,
+    now: Date,
+    catalog: &mut dyn Catalog,
+) -> Result<Vec<String>> {
     if (dialect, engine) == (Dialect::Postgres, Engine::Postgres) {
         return Ok(vec![text.into()]);
     }
-    rewrite_fully(text, dialect, engine, now, catalog).map(|rewritten| rewritten.statements)
+    rewritten(text, parameters, dialect, engine, now, catalog).map(|rewritten| rewritten.statements)
 }
 
 pub struct Rewritten {
@@ -121,11 +133,23 @@ pub fn rewrite_fully(
     now: Date,
     catalog: &mut dyn Catalog,
 ) -> Result<Rewritten> {
+    rewritten(text, &[], dialect, engine, now, catalog)
+}
+
+fn rewritten(
+    text: &str,
+    parameters: &[Kind],
+    dialect: Dialect,
+    engine: Engine,
+    now: Date,
+    catalog: &mut dyn Catalog,
+) -> Result<Rewritten> {
     if text.len() > LONGEST {
         return refuse("a statement of more than 1 MiB");
     }
     let work = || {
-        let mut rewriter = Rewriter { dialect, engine, now, kinds: HashMap::new(), tables: HashMap::new(), aliases: 0 };
+        let kinds = (1..).zip(parameters).map(|(number, kind)| (format!("?{number}"), *kind)).collect();
+        let mut rewriter = Rewriter { dialect, engine, now, kinds, tables: HashMap::new(), aliases: 0 };
         let mut results = Vec::new();
         let statements = rewriter.statement(&simplified(text, dialect, engine), catalog, &mut results)?;
         Ok(Rewritten { statements, results })

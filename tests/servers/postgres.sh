@@ -18,4 +18,4 @@ as_owner "$pg_bin/pg_ctl" -s -w -D data -l log start \
 
 export POSTGRES_URL="postgres://etl@127.0.0.1:$pg_port/postgres?sslmode=disable"
 export POSTGRES_CERTIFICATE="$pg_home/data/server.crt"
-export ODBC_URL="odbc:Driver={PostgreSQL Unicode};Server=127.0.0.1;Port=$pg_port;Database=postgres;UID=etl;PWD=\${PGPASSWORD};SSLmode=disable;UseDeclareFetch=1;Fetch=10000"
+export ODBC_URL="odbc:Driver={PostgreSQL Unicode};Server=127.0.0.1;Port=$pg_port;Database=postgres;UID=etl;PWD=\${PGPASSWORD};SSLmode=disable"

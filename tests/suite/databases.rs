@@ -131,10 +131,14 @@ fn a_value_from_a_row_stays_data() {
 #[ignore = "needs a server"]
 fn cases_and_samples_through_odbc() {
     let url = std::env::var("ODBC_URL").unwrap();
-    crate::cases::run_all(Some(&url));
-    transaction_sample(Some(&url));
-    every_type(Some(&url));
-    killed(Some(&url));
+    for url in [format!("{url};Portable=1"), url] {
+        transaction_sample(Some(&url));
+        every_type(Some(&url));
+        killed(Some(&url));
+        many_changes(Some(&url));
+        calls(&url);
+        crate::cases::run_all(Some(&url));
+    }
 }
 
 fn copy_of(name: &str) -> tempfile::TempDir {
@@ -257,6 +261,42 @@ fn every_type(url: Option<&str>) {
     }
 }
 
+/// Rows enough for several statements, a few of which are refused.
+fn many_changes(url: Option<&str>) {
+    let setup = "CREATE TABLE T (K INT PRIMARY KEY, V INT CHECK (V % 50 <> 0)); \
+        INSERT INTO T VALUES (1, -1), (70, -1), (100, -1), (199, -1)";
+    let sketch = "source in\n  K int\ntarget T < in\n  key K, V int < in.K\n  @DATABASETYPE = Oracle\n\
+        \x20 @session.Update else Insert = YES\nsession\n  @Treat source rows as = Update\n";
+    let (root, scratch, arguments) = job(sketch, url, setup);
+    numbers(root.path(), 200);
+    succeeds(root.path(), &arguments);
+    assert_eq!(scratch.rows("SELECT COUNT(*), SUM(K - V) FROM T").unwrap(), ["197,101"]);
+    fs::write(root.path().join("job.xml"), crate::fixture::export(&sketch.replace("= Update\n", "= Delete\n")))
+        .unwrap();
+    succeeds(root.path(), &arguments);
+    assert!(
+        fs::read_to_string(root.path().join("SessLogs/s.log"))
+            .unwrap()
+            .contains("Applied: 200 Rejected: 0 Affected: 197")
+    );
+}
+
+/// A `:SP` call runs only for the rows that reach it, and not past a failure.
+fn calls(url: &str) {
+    let setup = "CREATE TABLE NOTES (N SERIAL, V TEXT); CREATE FUNCTION shout(v TEXT) RETURNS TEXT LANGUAGE SQL \
+        AS 'INSERT INTO NOTES (V) VALUES (v) RETURNING V || chr(33)'";
+    let sketch = "source in\n  V string\nprocedure shout\n  out RETURN_VALUE string, in V string\n  @Stored Procedure Name = shout\n\
+        expression e < in\n  in V\n  out O string = IIF(V = 'quiet', V, :SP.shout(V, PROC_RESULT))\n\
+        filter f < e\n  @Filter Condition = IIF(O = 'stop!', ABORT('stop'), 1)\ntarget out < f\n";
+    let (root, scratch, arguments) = job(sketch, Some(url), setup);
+    fs::write(root.path().join("SrcFiles/in.csv"), "it's\nquiet\n").unwrap();
+    succeeds(root.path(), &arguments);
+    assert_eq!(fs::read_to_string(root.path().join("TgtFiles/out.csv")).unwrap(), "it's!\nquiet\n");
+    fs::write(root.path().join("SrcFiles/in.csv"), "stop\nlate\n").unwrap();
+    assert_eq!(offcenter(root.path(), &arguments.iter().map(String::as_str).collect::<Vec<_>>()).status, 1);
+    assert_eq!(scratch.rows("SELECT V FROM NOTES ORDER BY N").unwrap(), ["it's", "stop"]);
+}
+
 const LOAD: &str = "source in\n  K int\ntarget T < in\n  @DATABASETYPE = Oracle\nsession\n  @Commit Interval = 7000\n";
 
 fn numbers(root: &Path, count: usize) {
@@ -290,6 +330,7 @@ fn samples_types_and_a_kill_on_sqlite() {
     samples(None);
     every_type(None);
     killed(None);
+    many_changes(None);
 }
 
 #[test]
@@ -299,6 +340,8 @@ fn samples_types_a_kill_and_a_lost_connection_on_postgres() {
     samples(Some(&url));
     every_type(Some(&url));
     killed(Some(&url));
+    many_changes(Some(&url));
+    calls(&url);
     snapshots(Some(&url));
     let sever = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = user AND datname IS NOT NULL AND pid <> pg_backend_pid()";
     interrupted(Some(&url), |_, scratch| drop(scratch.rows(sever).unwrap()));
@@ -421,21 +464,12 @@ fn procedures_on_postgres() {
         CREATE PROCEDURE note(v TEXT) LANGUAGE SQL AS 'INSERT INTO NOTES (V) VALUES (v)'; \
         CREATE PROCEDURE half(INOUT k INT, OUT note TEXT) LANGUAGE SQL AS 'SELECT 12 / (k - 2), ''k'' || k'; \
         CREATE FUNCTION twice(k INT) RETURNS INT LANGUAGE SQL AS 'SELECT k * 2'";
-    let (root, scratch, arguments) = job(PROCEDURES, Some(&server()), setup);
-    numbers(root.path(), 3);
-    succeeds(root.path(), &arguments);
-    assert!(fs::read_to_string(root.path().join("BadFiles/s.skipped")).unwrap().contains("division by zero"));
-    assert_eq!(fs::read_to_string(root.path().join("TgtFiles/out.csv")).unwrap(), "-12,k1,-24\n12,k3,24\n");
-    assert_eq!(scratch.rows("SELECT V FROM NOTES ORDER BY N").unwrap(), ["a, b", "s"]);
-    #[cfg(feature = "odbc")]
-    {
-        let sketch = PROCEDURES
-            .split('\n')
-            .filter(|line| !line.contains("half") && !line.contains("twice") && !line.contains("out "));
-        let sketch = sketch.collect::<Vec<_>>().join("\n") + "target out < in\n";
-        let (root, scratch, arguments) = job(&sketch, std::env::var("ODBC_URL").ok().as_deref(), setup);
-        numbers(root.path(), 1);
+    for url in [server()].into_iter().chain(std::env::var("ODBC_URL").ok().filter(|_| cfg!(feature = "odbc"))) {
+        let (root, scratch, arguments) = job(PROCEDURES, Some(&url), setup);
+        numbers(root.path(), 3);
         succeeds(root.path(), &arguments);
+        assert!(fs::read_to_string(root.path().join("BadFiles/s.skipped")).unwrap().contains("division by zero"));
+        assert_eq!(fs::read_to_string(root.path().join("TgtFiles/out.csv")).unwrap(), "-12,k1,-24\n12,k3,24\n");
         assert_eq!(scratch.rows("SELECT V FROM NOTES ORDER BY N").unwrap(), ["a, b", "s"]);
     }
 }

@@ -5,6 +5,7 @@
 //!   K int, V string(5)
 //!   @DELIMITERS = |              capitals: FLATFILE, or DATABASETYPE and OWNERNAME
 //!   @sq.Source Filter = K > 1    on the qualifier
+//!   @references.K = T.ID         a foreign key
 //!   @session.Source filetype = Indirect
 //! expression e < in              ports link by name to the first input that has them
 //!   *                            every port of the inputs; implied where no port is listed

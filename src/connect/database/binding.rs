@@ -74,6 +74,11 @@ impl Binding {
         matches!(self.location, Location::Sqlite(_) | Location::Csv(_))
     }
 
+    /// Only its own session can change it while that runs.
+    pub fn is_private(&self) -> bool {
+        matches!(self.location, Location::Csv(_))
+    }
+
     /// Sessions that open their connections in this order cannot wait for one another in a circle.
     pub fn order(&self, other: &Self) -> std::cmp::Ordering {
         self.location.cmp(&other.location)
@@ -117,7 +122,7 @@ impl Binding {
         };
         let driver = connect()
             .map_err(|it| Diagnostic { message: format!("cannot connect to {}: {}", self.name, it.message), ..it })?;
-        Ok(Database { driver, binding: self.clone() })
+        Ok(Database { driver, binding: self.clone(), recent: Vec::new() })
     }
 }
 

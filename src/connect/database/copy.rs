@@ -56,7 +56,7 @@ impl Database {
     /// Every row of a table, with the columns of [`Self::describe`].
     pub fn read_table(&mut self, table: &TableDefinition, receiver: &mut dyn Receiver) -> Result<()> {
         let (name, _) = self.describe(table, false)?;
-        self.driver.query(&format!("SELECT * FROM {name}"), receiver)
+        self.driver.query(&format!("SELECT * FROM {name}"), &[], receiver)
     }
 
     /// Copies a table with its primary key, under its name alone. `table` need list no columns; those that it lists as

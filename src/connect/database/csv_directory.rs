@@ -183,7 +183,7 @@ impl CsvDirectory {
             }
             writer.write_record(None::<&[u8]>).map_err(|error| io(error.into()))
         };
-        self.sqlite.query(&format!("SELECT * FROM {} ORDER BY rowid", quoted(name)), &mut write)?;
+        self.sqlite.query(&format!("SELECT * FROM {} ORDER BY rowid", quoted(name)), &[], &mut write)?;
         let file = writer.into_inner().map_err(|error| io(error.into_error()))?;
         fs::metadata(path).map_or(Ok(()), |old| file.set_permissions(old.permissions())).map_err(io)?;
         file.sync_all().and_then(|()| fs::rename(&staged, path)).map_err(io)
@@ -212,14 +212,16 @@ impl Driver for CsvDirectory {
         self.sqlite.execute(statements)
     }
 
-    fn query(&mut self, sql: &str, receiver: &mut dyn Receiver) -> Result<()> {
+    fn query(&mut self, sql: &str, values: &[Value<'_>], receiver: &mut dyn Receiver) -> Result<()> {
         self.check(sql)?;
-        self.sqlite.query(sql, receiver).map_err(|problem| match problem.message.strip_prefix("no such table: ") {
-            Some(name) => {
-                let path = self.directory.join(format!("{name}.csv"));
-                problem.clone().remedy(format!("put its rows, under a header, in {}", path.display()))
+        self.sqlite.query(sql, values, receiver).map_err(|problem| {
+            match problem.message.strip_prefix("no such table: ") {
+                Some(name) => {
+                    let path = self.directory.join(format!("{name}.csv"));
+                    problem.clone().remedy(format!("put its rows, under a header, in {}", path.display()))
+                }
+                None => problem,
             }
-            None => problem,
         })
     }
 

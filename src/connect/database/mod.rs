@@ -12,6 +12,7 @@ mod invoke;
 mod odbc;
 mod postgres;
 mod sqlite;
+mod unnest;
 mod values;
 mod writer;
 
@@ -50,7 +51,8 @@ trait Driver: Catalog {
     /// Runs statements as one transaction. None may be open.
     fn execute(&mut self, statements: &[String]) -> Result<()>;
 
-    fn query(&mut self, sql: &str, receiver: &mut dyn Receiver) -> Result<()>;
+    /// `?1` is the first of `values`.
+    fn query(&mut self, sql: &str, values: &[Value<'_>], receiver: &mut dyn Receiver) -> Result<()>;
 
     /// Applies a change for each row, in the open transaction or a new one.
     fn apply(&mut self, change: &Change, rows: &[&[u8]]) -> Result<Vec<Applied>>;
@@ -69,7 +71,7 @@ trait Driver: Catalog {
         declared(column)
     }
 
-    fn call(&mut self, _name: &str, _arguments: &[Argument], _returns: bool) -> Result<Vec<Owned>> {
+    fn call(&mut self, _name: &str, _arguments: &[Argument<'_>], _returns: bool) -> Result<Vec<Owned>> {
         Err(no_procedure(EMBEDDED))
     }
 
@@ -77,8 +79,8 @@ trait Driver: Catalog {
         false
     }
 
-    /// A backslash in a literal may be an escape.
-    fn takes_backslashes(&self) -> bool {
+    /// A parameter takes its type from the statement, and not from its value.
+    fn infers_types(&self) -> bool {
         false
     }
 
@@ -92,12 +94,14 @@ trait Driver: Catalog {
 pub struct Database {
     driver: Box<dyn Driver>,
     binding: Binding,
+    recent: Vec<invoke::Rewritten>,
 }
 
 fn failed(cause: impl std::fmt::Display) -> Diagnostic {
     Diagnostic::new("database-error", crate::settings::secrets::mask(&cause.to_string()))
 }
 
+const NO_RESULT: &str = "it is not a query";
 const EMBEDDED: &str = "an embedded database has no procedures";
 
 fn no_procedure(cause: &str) -> Diagnostic {
@@ -167,8 +171,12 @@ impl Database {
     }
 
     fn rewritten(&mut self, text: &str, dialect: Dialect) -> Result<Vec<String>> {
+        self.rewritten_with(text, &[], dialect)
+    }
+
+    fn rewritten_with(&mut self, text: &str, parameters: &[Kind], dialect: Dialect) -> Result<Vec<String>> {
         let Some(engine) = self.binding.rewrites_for() else { return Ok(vec![text.into()]) };
-        sql::rewrite(text, dialect, engine, self.binding.settings.clock(), &mut *self.driver)
+        sql::rewrite_with(text, parameters, dialect, engine, self.binding.settings.clock(), &mut *self.driver)
             .map_err(|problem| self.in_statement(text, problem))
     }
 
@@ -190,7 +198,7 @@ impl Database {
 
     pub fn query(&mut self, text: &str, dialect: Dialect, receiver: &mut dyn Receiver) -> Result<()> {
         let query = self.rewritten_as_one(text, dialect)?;
-        self.driver.query(&query, receiver).map_err(|problem| self.in_statement(text, problem))
+        self.driver.query(&query, &[], receiver).map_err(|problem| self.in_statement(text, problem))
     }
 
     /// The database's spelling of a table, and its columns, which are none if it is missing.

@@ -192,10 +192,13 @@ impl Driver for Sqlite {
         ran.map_err(error)
     }
 
-    fn query(&mut self, sql: &str, receiver: &mut dyn Receiver) -> Result<()> {
-        let mut statement = self.connection.prepare(sql).map_err(error)?;
+    fn query(&mut self, sql: &str, values: &[Value<'_>], receiver: &mut dyn Receiver) -> Result<()> {
+        let mut statement = self.connection.prepare_cached(sql).map_err(error)?;
+        for (number, value) in (1..).zip(values) {
+            statement.raw_bind_parameter(number, cell(value, &mut Vec::new())).map_err(error)?;
+        }
         if !statement.readonly() {
-            return Err(failed("it is not a query"));
+            return Err(failed(super::NO_RESULT));
         }
         let width = statement.column_count();
         receiver.columns(statement.column_names().map(Into::into).collect())?;

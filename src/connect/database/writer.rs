@@ -5,7 +5,7 @@ use hashbrown::HashSet;
 use super::{Database, decode};
 use crate::connect::record;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::plan::TableTarget;
+use crate::plan::{TableTarget, UpdateAs};
 use crate::value::Type;
 
 /// The rows that a statement affected, or why the database refused it.
@@ -36,6 +36,8 @@ pub(super) struct Change {
     #[cfg_attr(not(feature = "odbc"), expect(dead_code, reason = "only ODBC binds by type"))]
     pub types: Vec<Type>,
     pub shape: Shape,
+    /// Each row needs its own count of affected rows, and not only all of them their sum.
+    pub counted: bool,
     pub table: String,
     /// One for each of `ports`.
     pub columns: Vec<String>,
@@ -73,7 +75,8 @@ impl TableWriter {
                 Shape::Override => overridden.clone().unwrap_or_default(),
             };
             let types = ports.iter().map(|&port| target.table.columns[port].ty.datatype).collect();
-            Change { sql, ports, types, shape, table: table.clone(), columns }
+            let counted = target.update == UpdateAs::UpdateElseInsert && shape != Shape::Delete;
+            Change { sql, ports, types, shape, counted, table: table.clone(), columns }
         };
         // With nothing else to set, the keys are set to themselves, which still tells whether the row is there.
         let set = if others.is_empty() { &keys } else { &others };
@@ -111,8 +114,11 @@ impl TableWriter {
         let mut outcomes = Vec::with_capacity(rows.len());
         while !rows.is_empty() {
             let together;
-            (together, rows) =
-                rows.split_at(if change.shape == Shape::Override { 1 } else { self.distinct_keys(rows) });
+            (together, rows) = rows.split_at(match change.shape {
+                Shape::Override if change.counted => 1,
+                Shape::Override => rows.len(),
+                _ => self.distinct_keys(rows),
+            });
             let mut applied = database.driver.apply(change, together)?;
             let missed: Vec<usize> = (0..together.len())
                 .filter(|&row| action == Action::UpdateElseInsert && applied[row] == Ok(0))
@@ -122,7 +128,13 @@ impl TableWriter {
                 true => database.driver.apply(&self.insert, &new)?,
                 false => vec![Err("no row matches, and Insert is off".into()); new.len()],
             };
-            missed.into_iter().zip(inserted).for_each(|(row, outcome)| applied[row] = outcome);
+            for (row, outcome) in missed.into_iter().zip(inserted) {
+                // An earlier row may have brought a key that the table takes for the same, such as `a` for `A`.
+                let retry = outcome.is_err() && may_insert && new.len() > 1;
+                let updated = retry.then(|| database.driver.apply(change, &together[row..=row])).transpose()?;
+                applied[row] =
+                    updated.and_then(|mut it| it.pop()).filter(|it| matches!(it, Ok(1..))).unwrap_or(outcome);
+            }
             outcomes.append(&mut applied);
         }
         Ok(outcomes)

@@ -103,7 +103,7 @@ impl Input {
         Ok(&self.pending)
     }
 
-    /// Replaces `block` with the next whole rows: about `size` bytes, or none at the end.
+    /// Replaces `block` with the next whole rows: about `size` bytes, or none at the end. A `size` of 1 is one row.
     pub fn next_block(
         &mut self,
         block: &mut Vec<u8>,
@@ -122,7 +122,12 @@ impl Input {
             if last && !self.undecodable && block.last().is_some_and(|&byte| byte != dialect.newline) {
                 block.push(dialect.newline);
             }
-            let length = dialect.whole_rows(if last { block } else { &block[..wanted.min(block.len())] });
+            let mut length = dialect.whole_rows(if last { block } else { &block[..wanted.min(block.len())] });
+            while size == 1
+                && let shorter @ 1.. = dialect.whole_rows(&block[..length.saturating_sub(1)])
+            {
+                length = shorter;
+            }
             if length > 0 || last && block.is_empty() && !self.undecodable {
                 self.pending.extend_from_slice(&block[length..]);
                 block.truncate(length);

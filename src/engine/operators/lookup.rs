@@ -14,10 +14,11 @@ use crate::diagnostic::Result;
 use crate::engine::batch::{Batch, Fate, Flow, NULL, Slot};
 use crate::engine::builder::{Builder, Built, Stream};
 use crate::engine::ledger::{Ledger, Role};
-use crate::engine::lower::{converted, impure, literal, node, read};
+use crate::engine::lower::{by_row, converted, impure, literal, node, read};
 use crate::engine::program::{Live, Operator, Program};
 use crate::engine::session::{LookupLedger, Run};
 use crate::engine::store::{Cache, CacheRecords, KeyPart};
+use crate::engine::tables::live_query;
 use crate::expr::{Column, Context, Expr, Kernel, Op, Outcome, RowError};
 use crate::plan::{self, Lookup, MatchPolicy, Transformation};
 use crate::value::Value;
@@ -83,26 +84,32 @@ fn part(lookup: &Lookup, slot: Slot) -> KeyPart {
 impl Builder<'_> {
     pub fn lookup(&mut self, index: NodeIndex, lookup: &Lookup, input: Stream, built: &mut Built) -> Result<Stream> {
         let ports = &self.plan.graph[index].ports;
-        let cache = self.lookup_cache(index, lookup)?;
         let (mut stream, slots) =
             self.operands(index, lookup.condition.iter().map(|it| &it.probe), &built.ports, input);
         let keys = keys(lookup, &slots);
-        let mut outputs: Vec<Slot> = cache.ports.iter().map(|&port| self.slot(&ports[port].name)).collect();
+        let asked = live_query(self.plan, lookup, &self.run.settings);
+        let cached = asked
+            .map_or_else(|| self.lookup_cache(index, lookup).map(|it| it.ports.clone()), |it| Ok(it.ports.clone()))?;
+        let mut outputs: Vec<Slot> = cached.iter().map(|&port| self.slot(&ports[port].name)).collect();
         let found = self.slot("");
         outputs.push(found);
-        let cached = cache.ports.clone();
-        stream = if let Some(dynamic) = &lookup.dynamic {
+        stream = if let Some(query) = asked {
+            let question = self.question(index, lookup, query)?;
+            self.ask(question, slots, outputs.clone(), stream, built)
+        } else if let Some(dynamic) = &lookup.dynamic {
+            let cache = self.lookup_cache(index, lookup)?;
             self.dynamic_lookup(index, dynamic, cache, keys, outputs.clone(), stream, built)?
         } else if lookup.policy == MatchPolicy::All {
             let spool = self.spool(&mut stream, &mut built.ports);
             let cached = Carry(outputs.iter().map(|&slot| (NULL, slot)).collect());
-            let supply = Supply::Lookup(cache);
+            let supply = Supply::Lookup(self.lookup_cache(index, lookup)?);
             let spooling = false.into();
             self.then_anew(
                 stream,
                 Matching { supply, keys, spool, cached, keep_unmatched: true, outer_master: None, spooling },
             )
         } else {
+            let cache = self.lookup_cache(index, lookup)?;
             self.then(stream, Find { cache, keys, outputs: outputs.clone() })
         };
         let mut assigns = Vec::new();
@@ -119,9 +126,17 @@ impl Builder<'_> {
     /// `arguments` has one for each of the Lookup's input ports.
     pub fn lookup_call(&mut self, index: NodeIndex, arguments: Vec<Expr>) -> Result<Expr> {
         let node = &self.plan.graph[index];
-        let Transformation::Lookup(lookup) = &node.transformation else { unreachable!("a plan without problems") };
+        let lookup = match &node.transformation {
+            Transformation::Lookup(lookup) => lookup,
+            Transformation::Invocation(invocation) => return self.procedure_call(index, invocation, arguments),
+            _ => unreachable!("a plan without problems"),
+        };
         let argument = |port: usize| arguments[node.ports[..port].iter().filter(|port| port.input).count()].clone();
         let operands = lookup.condition.iter().map(|it| converted(argument(it.probe.0), &it.probe.1)).collect();
+        if let Some(query) = live_query(self.plan, lookup, &self.run.settings) {
+            let (question, returns) = (self.question(index, lookup, query)?, lookup.returns);
+            return Ok(by_row(":LKP", operands, move |operands, context| question.value(returns, operands, context)));
+        }
         let keys = keys(lookup, &(0..lookup.condition.len()).collect::<Vec<_>>());
         Ok(impure(
             ":LKP",

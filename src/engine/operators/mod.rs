@@ -32,4 +32,5 @@ pub use formulas::Assign;
 pub use groups::SavedGroups;
 pub use joiner::Master;
 pub use lookup::LookupCache;
+pub use lookup::SEVERAL_MATCHES;
 pub use transaction_control::Boundaries;

@@ -5,15 +5,17 @@ use std::sync::{Arc, Mutex};
 use petgraph::graph::NodeIndex;
 
 use super::Connected;
-use crate::connect::database::{Answer, Binding, Database, converted, spell};
+use super::uncached::into_port;
+use crate::connect::database::{Answer, Binding, Database, spell};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::engine::batch::{Batch, Fate, Flow, Slot};
 use crate::engine::builder::{Builder, Built, Stream};
 use crate::engine::ledger::Ledger;
+use crate::engine::lower::by_row;
 use crate::engine::operators::Carry;
 use crate::engine::program::{Drained, Live, Operator};
 use crate::engine::session::Run;
-use crate::expr::{Column, cut};
+use crate::expr::{Column, Expr, RowError};
 use crate::plan::{Invocation, Port, Transformation, Work};
 use crate::settings::{Parameters, Purpose};
 use crate::sql;
@@ -28,8 +30,8 @@ struct Invoke {
     run: Arc<Run>,
     /// By port, as the row arrives.
     inputs: Vec<Slot>,
-    /// The results, then the error and the count, each with its port.
-    outputs: Vec<(usize, Slot)>,
+    /// The results, then the error and the count.
+    outputs: Vec<Slot>,
     carry: Carry,
     state: Mutex<State>,
 }
@@ -83,6 +85,20 @@ impl Builder<'_> {
         Ok(())
     }
 
+    /// A `:SP` call. `arguments` has one for each input port.
+    pub fn procedure_call(&mut self, index: NodeIndex, invocation: &Invocation, arguments: Vec<Expr>) -> Result<Expr> {
+        let step = self.invoke_step(index, invocation)?;
+        Ok(by_row(":SP", arguments, move |arguments, context| {
+            let (mut given, state) = (arguments.iter().copied(), &mut *step.state.lock().unwrap());
+            let row: Vec<_> =
+                step.ports.iter().map(|it| it.input.then(|| given.next()).flatten().unwrap_or_default()).collect();
+            let answer = step.answer(&row, state).map_err(|problem| RowError::abort(problem.to_string()))?;
+            let rows = step.rows(answer, state, context.arena);
+            let rows = rows.map_err(|cause| RowError::skip(format!("{}: {cause}", step.instance)))?;
+            Ok(rows[0].first().copied().unwrap_or_default())
+        }))
+    }
+
     pub fn invocation(
         &mut self,
         index: NodeIndex,
@@ -107,18 +123,25 @@ impl Builder<'_> {
         invocation.copies.iter().for_each(|&(input, output)| built.ports[output] = built.ports[input]);
         for &port in invocation.results.iter().chain(&invocation.error).chain(&invocation.affected) {
             built.ports[port] = self.slot(&step.ports[port].name);
-            step.outputs.push((port, built.ports[port]));
+            step.outputs.push(built.ports[port]);
         }
         Ok(if invocation.most_rows.is_some() { self.then_anew(stream, step) } else { self.then(stream, step) })
     }
 }
 
 impl Invoke {
-    fn statements(&self, database: &mut Database, statements: &[String], state: &mut State) -> Result<Answer> {
+    fn statements(
+        &self,
+        database: &mut Database,
+        statements: &[String],
+        row: &[Value<'_>],
+        state: &mut State,
+    ) -> Result<Answer> {
         let Invocation { connection, most_rows, auto_commit, .. } = &self.invocation;
         let (mut rows, mut affected) = (Vec::new(), 0);
         for statement in statements {
-            let answer = database.invoke(statement, connection.dialect, most_rows.unwrap_or(1), state.uncommitted)?;
+            let answer =
+                database.invoke(statement, connection.dialect, row, most_rows.unwrap_or(1), state.uncommitted)?;
             if !sql::is_query(statement) && *auto_commit {
                 database.commit()?;
             }
@@ -143,16 +166,8 @@ impl Invoke {
             Work::Statements(statements) => {
                 let mut texts = Parameters::default();
                 (0..row.len()).for_each(|port| texts.set_from_row(&format!("$port{}_", port + 1), text(port)));
-                let fill = |statement: &String| {
-                    let (pasted, mut problem) = (sql::paste(statement, &texts)?, Ok(()));
-                    let literal = |port: usize| database.literal(row.get(port).unwrap_or(&Value::Null));
-                    let filled = sql::placeholders(&pasted, |port| {
-                        literal(port).map_err(|it| problem = Err(it)).unwrap_or_default()
-                    });
-                    problem.map(|()| filled)
-                };
-                let statements = statements.iter().map(fill).collect::<Result<Vec<_>>>()?;
-                self.statements(database, &statements, state)
+                let statements = statements.iter().map(|it| sql::paste(it, &texts)).collect::<Result<Vec<_>>>()?;
+                self.statements(database, &statements, row, state)
             }
             Work::Script(port) => {
                 // A name from a row never leaves the source directory.
@@ -163,24 +178,17 @@ impl Invoke {
                     name.rsplit(['/', '\\', '$', ':']).next().unwrap_or(&name),
                 )?;
                 let script = std::fs::read_to_string(&path).map_err(|error| Diagnostic::io("read", &path, &error))?;
-                let answer = self.statements(database, &sql::split(script.trim_start_matches('\u{FEFF}')), state)?;
+                let answer =
+                    self.statements(database, &sql::split(script.trim_start_matches('\u{FEFF}')), &[], state)?;
                 Ok(answer.map(|(_, affected)| (vec![vec![Owned::String("PASSED".into())]], affected)))
             }
             Work::Procedure(name, parameters) => {
-                let argument = |&port: &usize| {
-                    Ok((
-                        self.ports[port].input.then(|| database.literal(&row[port])).transpose()?,
-                        self.ports[port].output,
-                    ))
-                };
-                let arguments = parameters.iter().map(argument).collect::<Result<Vec<_>>>()?;
+                let argument = |&port: &usize| (self.ports[port].input.then_some(row[port]), self.ports[port].output);
+                let arguments: Vec<_> = parameters.iter().map(argument).collect();
                 database.call(name, &arguments, parameters.len() < self.ports.len())
             }
             Work::Once { name, arguments, .. } => {
-                let arguments = arguments
-                    .iter()
-                    .map(|it| Ok((Some(database.literal(&Value::String(it))?), false)))
-                    .collect::<Result<Vec<_>>>()?;
+                let arguments: Vec<_> = arguments.iter().map(|it| (Some(Value::String(it)), false)).collect();
                 database.call(name, &arguments, false)
             }
         }
@@ -218,22 +226,50 @@ impl Invoke {
             row.extend(
                 error.map(|_| cause.clone()).into_iter().chain(affected.map(|_| Value::Integer(count as i64).into())),
             );
-            let cell = |(owned, (port, _)): (Owned, &(usize, Slot))| {
-                let Port { name, ty, .. } = &self.ports[*port];
-                let value = match owned {
-                    Owned::Plain(value) => value,
-                    Owned::String(text) => Value::String(arena.alloc_str(&text)),
-                    Owned::Binary(bytes) => Value::Binary(arena.alloc_slice_copy(&bytes)),
-                };
-                let value = converted(value, ty.holds(self.high_precision), arena);
-                value
-                    .map(|it| cut(it, ty.precision as usize))
-                    .ok_or_else(|| format!("{name}: the result cannot be read as {}", ty.datatype))
-            };
-            row.into_iter().zip(&self.outputs).map(cell).collect()
+            let ports = results.iter().chain(error).chain(affected).map(|&port| &self.ports[port]);
+            row.iter().zip(ports).map(|(value, port)| into_port(value, port, self.high_precision, arena)).collect()
         };
         rows.into_iter().map(row).collect()
     }
+}
+
+/// Fills `outputs` with the rows that a database gives for each row, up to the first fatal one. Only an `active` step
+/// gives several. A cause in place of rows skips the row.
+pub(super) fn answer_rows<'a>(
+    flow: Flow<'a>,
+    batch: &mut Batch<'a>,
+    carry: &Carry,
+    active: bool,
+    outputs: impl Iterator<Item = Slot>,
+    mut answer: impl FnMut(u32) -> Result<std::result::Result<Vec<Vec<Value<'a>>>, String>>,
+) -> Flow<'a> {
+    let fatal =
+        batch.events.iter().filter(|event| matches!(event.fate, Fate::Fatal(_))).map(|event| event.origin).min();
+    let (mut parents, mut results) = (Vec::new(), Vec::new());
+    for &row in flow.before(fatal.unwrap_or(u32::MAX)) {
+        match answer(row) {
+            Ok(Ok(rows)) => {
+                parents.extend(std::iter::repeat_n(row, rows.len()));
+                results.extend(rows);
+            }
+            Ok(Err(cause)) => batch.note(&flow, row, Fate::Skipped(cause)),
+            Err(problem) => {
+                batch.note(&flow, row, problem);
+                break;
+            }
+        }
+    }
+    carry.gather(&parents, batch);
+    let out = match active {
+        true => flow.expand(&parents, batch.arena()),
+        false => Flow { rows: batch.arena().alloc_slice_copy(&parents), ..flow },
+    };
+    for (number, slot) in outputs.enumerate() {
+        let cells = batch.cells(out.len);
+        out.rows.iter().zip(&results).for_each(|(&row, values)| cells[row as usize] = values[number]);
+        batch.columns[slot] = Column::new(cells);
+    }
+    out
 }
 
 impl Operator for Invoke {
@@ -247,35 +283,12 @@ impl Operator for Invoke {
         if self.run.failed.load(std::sync::atomic::Ordering::SeqCst) {
             return None;
         }
-        let fatal =
-            batch.events.iter().filter(|event| matches!(event.fate, Fate::Fatal(_))).map(|event| event.origin).min();
         let (state, inputs) = (&mut *self.state.lock().unwrap(), batch.get(self.inputs.iter().copied()));
-        let (mut parents, mut results) = (Vec::new(), Vec::new());
-        for &row in flow.before(fatal.unwrap_or(u32::MAX)) {
-            let answer = self.answer(&inputs.iter().map(|column| *column.at(row)).collect::<Vec<_>>(), state);
-            match answer.map(|answer| self.rows(answer, state, batch.arena())) {
-                Ok(Ok(rows)) => {
-                    parents.extend(std::iter::repeat_n(row, rows.len()));
-                    results.extend(rows);
-                }
-                Ok(Err(cause)) => batch.note(&flow, row, Fate::Skipped(cause)),
-                Err(problem) => {
-                    batch.note(&flow, row, problem);
-                    break;
-                }
-            }
-        }
-        self.carry.gather(&parents, batch);
-        let out = match self.invocation.most_rows {
-            Some(_) => flow.expand(&parents, batch.arena()),
-            None => Flow { rows: batch.arena().alloc_slice_copy(&parents), ..flow },
-        };
-        for (number, (_, slot)) in self.outputs.iter().enumerate() {
-            let cells = batch.cells(out.len);
-            out.rows.iter().zip(&results).for_each(|(&row, values)| cells[row as usize] = values[number]);
-            batch.columns[*slot] = Column::new(cells);
-        }
-        Some(out)
+        let (arena, outputs) = (batch.arena(), self.outputs.iter().copied());
+        Some(answer_rows(flow, batch, &self.carry, self.invocation.most_rows.is_some(), outputs, |row| {
+            let answer = self.answer(&inputs.iter().map(|column| *column.at(row)).collect::<Vec<_>>(), state)?;
+            Ok(self.rows(answer, state, arena))
+        }))
     }
 
     fn drain(&self) -> Result<Drained<'_>> {

@@ -1,8 +1,10 @@
 //! A session's databases: its connections, and what each target load order group does before and after its rows move.
 
+mod buffer;
 mod invoke;
 mod steps;
 mod tally;
+mod uncached;
 mod unit;
 
 use std::sync::{Arc, Mutex};
@@ -15,6 +17,7 @@ use crate::connect::database::{self, Binding, Cursor, Database, Wanted};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::plan::{Plan, Scripts, TableDefinition};
 use crate::sql::{self, Dialect};
+pub use uncached::{is_stepwise, live_query};
 use unit::Unit;
 
 /// An open connection, which the instances that are bound alike share.
@@ -156,8 +159,9 @@ impl Group {
         let written: Vec<bool> = self.fetches.iter().map(|fetch| is_written(fetch)).collect();
         if let Some((fetch, _)) = self.fetches.iter().zip(&written).find(|(fetch, written)| fetch.uncached && **written)
         {
-            let message = "an uncached Lookup on a table that its own pipeline writes depends on timing";
-            let problem = Diagnostic::new("unsupported-uncached-lookup", message).remedy("give it a dynamic cache");
+            let message = "an uncached Lookup with an override is read once, but its own pipeline writes its table";
+            let problem = Diagnostic::new("unsupported-uncached-lookup", message)
+                .remedy("use a Lookup Source Filter in place of the override");
             return Err((fetch.instance.clone(), problem));
         }
         for (instance, connected, reads) in &self.invocations {
@@ -169,7 +173,11 @@ impl Group {
                 return Err((instance.clone(), Diagnostic::new("unsupported-sql-transformation", message)));
             }
         }
-        self.units.iter().try_for_each(Unit::create)?;
+        for fetch in self.fetches.iter().filter(|fetch| fetch.wanted.query.is_cross_product) {
+            let cause = "no key, join or filter relates its sources, so each row of one meets every row of the other";
+            ledger.warnings.push(format!("{}: {cause}", fetch.instance));
+        }
+        self.units.iter().try_for_each(|unit| unit.buffer.create(&unit.connected))?;
         self.scripts.iter().try_for_each(|script| script.run(&script.scripts.before, run, ledger))?;
         self.units.iter_mut().try_for_each(|unit| unit.begin(ledger))?;
         for (fetch, written) in self.fetches.iter().zip(written) {

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use petgraph::graph::NodeIndex;
 
-use super::unit::{Arrival, Entry, Order, Unit};
+use super::buffer::{Entry, Order};
+use super::unit::{Arrival, Unit};
 use super::{Connected, Fetch, Group, Script};
 use crate::connect::database::{Action, Binding, Wanted, stored};
 use crate::connect::{RejectFile, excess, record};
@@ -59,7 +60,12 @@ impl Builder<'_> {
     }
 
     /// Also gives the group the instance's pre- and post-SQL.
-    fn connected(&self, instance: &str, connection: &Connection, scripts: &Scripts) -> Result<Arc<Connected>> {
+    pub(super) fn connected(
+        &self,
+        instance: &str,
+        connection: &Connection,
+        scripts: &Scripts,
+    ) -> Result<Arc<Connected>> {
         let binding = Binding::of(&connection.name, &self.run.settings)?;
         let connected =
             self.tables.connections.iter().find(|it| it.binding.is_same(&binding)).expect("opened for each live node");
@@ -144,7 +150,7 @@ impl Builder<'_> {
             transaction: transaction.unwrap_or(NULL),
         };
         let step = self.add(vec![stream.step], Some(Role::Target), load).step;
-        group.units[unit].add(&self.instance, step, table, rejects);
+        group.units[unit].buffer.add(&self.instance, step, table, rejects);
         Ok(())
     }
 }
@@ -216,7 +222,13 @@ impl Operator for LoadTable {
                 record::encode(&mut bytes, &value);
             }
             flagged.extend(matches!(order, Order::Flagged).then_some((row, Fate::Rejected("flagged DD_REJECT"))));
-            let entry = Entry { target: self.place.1, row_type: row_type as u8, order, bytes: start..bytes.len() };
+            let entry = Entry {
+                target: self.place.1,
+                row_type: row_type as u8,
+                order,
+                bytes: start..bytes.len(),
+                source: (0, 0),
+            };
             entries.push((flow.origin(row), number(self.transaction, row).unwrap_or(0), entry));
         }
         batch.drop_rows(flow, flagged);

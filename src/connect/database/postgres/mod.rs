@@ -1,5 +1,8 @@
 //! PostgreSQL. Rows travel as text, in COPY or in arrays.
 
+mod binary;
+mod procedure;
+
 use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
@@ -11,9 +14,11 @@ use rustls::pki_types::pem::PemObject;
 use tokio_postgres::types::{Format, IsNull, ToSql, Type as PgType, to_sql_checked};
 use tokio_postgres::{Client, Config, Statement};
 
-use super::values::{from_hex, spell};
+pub(super) use self::procedure::call;
+use super::unnest::{self, escaped};
+use super::values::from_hex;
 use super::writer::{Change, Shape};
-use super::{Applied, Argument, Driver, Receiver, by_halves, declared, decode, failed, no_procedure};
+use super::{Applied, Argument, Driver, Receiver, by_halves, declared, decode, failed};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::plan::TableColumn;
 use crate::sql::{self, Catalog, Kind, quoted};
@@ -65,18 +70,20 @@ fn error(error: impl Into<Failure>) -> Diagnostic {
     }
 }
 
-/// Appends a value with a backslash before each of `special`, as both COPY and arrays take it.
-fn escaped(out: &mut Vec<u8>, value: &Value<'_>, special: fn(u8) -> bool) {
-    match value {
-        Value::String(text) if text.bytes().any(special) => {
-            text.bytes().for_each(|byte| out.extend(special(byte).then_some(b'\\').into_iter().chain([byte])));
-        }
-        Value::Binary(_) => {
-            out.extend_from_slice(if special(b'\\') { br"\\x" } else { br"\x" });
-            spell(out, value);
-        }
-        _ => spell(out, value),
+impl Text {
+    fn of(value: &Value<'_>) -> Self {
+        let mut text = Vec::new();
+        escaped(&mut text, value, |_| false);
+        Self((!value.is_null()).then_some(text))
     }
+}
+
+fn bound(parameters: &[Text]) -> Vec<&(dyn ToSql + Sync)> {
+    parameters.iter().map(|it| it as _).collect()
+}
+
+fn numbered(sql: &str) -> String {
+    sql::placeholders(sql, |number| format!("${}", number + 1))
 }
 
 fn unescaped(field: &[u8]) -> Vec<u8> {
@@ -161,11 +168,53 @@ impl Postgres {
         Ok(Self { client, runtime, in_transaction: false, prepared: HashMap::new() })
     }
 
+    /// A parameter whose type nothing decides, as in `$1 IS NULL`, is text, as a literal would be.
     fn prepare(&mut self, sql: &str) -> std::result::Result<Statement, Failure> {
-        if !self.prepared.contains_key(sql) {
-            self.prepared.insert(sql.into(), self.runtime.block_on(self.client.prepare(sql))?);
+        let (mut types, guarded) = (Vec::new(), self.in_transaction && sql.contains('$'));
+        if self.prepared.len() > 1000 {
+            self.prepared.clear();
+        }
+        while !self.prepared.contains_key(sql) {
+            let run = |sql| if guarded { self.runtime.block_on(self.client.batch_execute(sql)) } else { Ok(()) };
+            run("SAVEPOINT preparing")?;
+            let prepared = self.runtime.block_on(self.client.prepare_typed(sql, &types));
+            run(if prepared.is_ok() { "RELEASE preparing" } else { "ROLLBACK TO preparing; RELEASE preparing" })?;
+            let cause = match prepared {
+                Ok(statement) => {
+                    self.prepared.insert(sql.into(), statement);
+                    break;
+                }
+                Err(cause) => cause,
+            };
+            let untyped = cause.as_db_error().filter(|it| it.code().code() == "42P18").and_then(|it| {
+                it.message().split('$').nth(1)?.split(|it: char| !it.is_ascii_digit()).next()?.parse::<usize>().ok()
+            });
+            let Some(number) = untyped.filter(|&number| types.get(number - 1) != Some(&PgType::TEXT)) else {
+                return Err(cause.into());
+            };
+            types.resize(types.len().max(number), PgType::UNKNOWN);
+            types[number - 1] = PgType::TEXT;
         }
         Ok(self.prepared[sql].clone())
+    }
+
+    /// COPY takes no parameters, so such a query's rows come the ordinary way.
+    fn ask(&mut self, sql: &str, values: &[Value<'_>], receiver: &mut dyn Receiver) -> Result<()> {
+        let statement = self.prepare(&numbered(sql)).map_err(error)?;
+        receiver.columns(statement.columns().iter().map(|column| column.name().into()).collect())?;
+        let parameters: Vec<_> = values.iter().map(Text::of).collect();
+        self.runtime.block_on(async {
+            let mut rows = pin!(self.client.query_raw(&statement, bound(&parameters)).await.map_err(error)?);
+            while let Some(row) = rows.next().await {
+                let row = row.map_err(error)?;
+                let cells = (0..row.len()).map(|at| row.try_get::<_, Option<binary::Cell>>(at).map_err(error));
+                let cells = cells.collect::<Result<Vec<_>>>()?;
+                receiver.row(
+                    &cells.iter().map(|it| it.as_ref().map_or(Value::Null, |it| it.0.get())).collect::<Vec<_>>(),
+                )?;
+            }
+            Ok(())
+        })
     }
 
     fn copy(&mut self, change: &Change, rows: &[&[u8]]) -> std::result::Result<Vec<u64>, Failure> {
@@ -195,37 +244,10 @@ impl Postgres {
     fn join(&mut self, change: &Change, single: &Statement, rows: &[&[u8]]) -> std::result::Result<Vec<u64>, Failure> {
         let array = |(ty, number): (&PgType, usize)| format!("${number}::\"{}\".\"{}\"[]", ty.schema(), ty.name());
         let arrays: Vec<_> = single.params().iter().zip(1..).map(array).collect();
-        let names: Vec<_> = (0..arrays.len()).map(|number| format!("v{number}")).collect();
-        let given = format!("unnest({}) WITH ORDINALITY AS given({}, n)", arrays.join(", "), names.join(", "));
-        let pairs: Vec<_> =
-            change.columns.iter().zip(&names).map(|(column, name)| format!("{column} = given.{name}")).collect();
-        let (head, keys) = match change.shape {
-            Shape::Update(set) => {
-                (format!("UPDATE {} AS t SET {} FROM", change.table, pairs[..set].join(", ")), &pairs[set..])
-            }
-            _ => (format!("DELETE FROM {} AS t USING", change.table), &pairs[..]),
-        };
-        let statement = self.prepare(&format!("{head} {given} WHERE t.{} RETURNING given.n", keys.join(" AND t.")))?;
-        let (mut arrays, mut values) = (vec![Vec::new(); names.len()], Vec::new());
-        for row in rows {
-            decode(row, &mut values);
-            for (array, &port) in arrays.iter_mut().zip(&change.ports) {
-                array.push(if array.is_empty() { b'{' } else { b',' });
-                if values[port].is_null() {
-                    array.extend_from_slice(b"NULL");
-                } else {
-                    array.push(b'"');
-                    escaped(array, &values[port], |byte| matches!(byte, b'\\' | b'"'));
-                    array.push(b'"');
-                }
-            }
-        }
-        let arrays: Vec<_> = arrays.into_iter().map(|array| Text(Some([array, vec![b'}']].concat()))).collect();
+        let statement = self.prepare(&unnest::statement(change, &arrays))?;
+        let arrays: Vec<_> = unnest::arrays(change, rows).into_iter().map(|array| Text(Some(array))).collect();
         let mut affected = vec![0; rows.len()];
-        for row in self
-            .runtime
-            .block_on(self.client.query(&statement, &arrays.iter().map(|it| it as _).collect::<Vec<_>>()))?
-        {
+        for row in self.runtime.block_on(self.client.query(&statement, &bound(&arrays)))? {
             affected[row.get::<_, i64>(0) as usize - 1] += 1;
         }
         Ok(affected)
@@ -235,24 +257,15 @@ impl Postgres {
         if change.shape == Shape::Insert && rows.len() > 1 {
             return self.copy(change, rows);
         }
-        let single = self.prepare(&sql::placeholders(&change.sql, |number| format!("${}", number + 1)))?;
+        let single = self.prepare(&numbered(&change.sql))?;
         if change.shape != Shape::Override && rows.len() > 1 {
             return self.join(change, &single, rows);
         }
-        let mut values = Vec::new();
-        let mut affected = Vec::new();
+        let (mut values, mut affected) = (Vec::new(), Vec::new());
         for row in rows {
             decode(row, &mut values);
-            let text = |&port: &usize| {
-                let mut text = Vec::new();
-                escaped(&mut text, &values[port], |_| false);
-                Text((!values[port].is_null()).then_some(text))
-            };
-            let parameters: Vec<_> = change.ports.iter().map(text).collect();
-            affected
-                .push(self.runtime.block_on(
-                    self.client.execute(&single, &parameters.iter().map(|it| it as _).collect::<Vec<_>>()),
-                )?);
+            let parameters: Vec<_> = change.ports.iter().map(|&port| Text::of(&values[port])).collect();
+            affected.push(self.runtime.block_on(self.client.execute(&single, &bound(&parameters)))?);
         }
         Ok(affected)
     }
@@ -274,7 +287,10 @@ impl Driver for Postgres {
         self.runtime.block_on(self.client.batch_execute(&statements.join("\n;"))).map_err(error)
     }
 
-    fn query(&mut self, sql: &str, receiver: &mut dyn Receiver) -> Result<()> {
+    fn query(&mut self, sql: &str, values: &[Value<'_>], receiver: &mut dyn Receiver) -> Result<()> {
+        if !values.is_empty() || sql.starts_with("CALL ") {
+            return self.ask(sql, values, receiver);
+        }
         let described = self.runtime.block_on(self.client.prepare(sql)).map_err(error)?;
         receiver.columns(described.columns().iter().map(|column| column.name().into()).collect())?;
         let types: Vec<_> = described.columns().iter().map(|column| column.type_().clone()).collect();
@@ -330,30 +346,12 @@ impl Driver for Postgres {
         self.runtime.block_on(self.client.batch_execute(if commit { "COMMIT" } else { "ROLLBACK" })).map_err(error)
     }
 
-    fn call(&mut self, name: &str, arguments: &[Argument], _: bool) -> Result<Vec<Owned>> {
-        let query = "SELECT prokind = 'p' FROM pg_proc WHERE oid = to_regproc($1) OR proname = lower($1) AND pg_function_is_visible(oid)";
-        let found = self.runtime.block_on(self.client.query(query, &[&name])).map_err(error)?;
-        let is_procedure: bool =
-            found.first().ok_or_else(|| no_procedure("the database has no such procedure"))?.get(0);
-        // A procedure is passed its outputs too, and a function is not.
-        let literals =
-            arguments.iter().filter_map(|(literal, _)| literal.as_deref().or(is_procedure.then_some("NULL")));
-        let verb = if is_procedure { "CALL" } else { "SELECT * FROM" };
-        let messages = self
-            .runtime
-            .block_on(self.client.simple_query(&format!("{verb} {name}({})", literals.collect::<Vec<_>>().join(", "))));
-        let messages =
-            messages.map_err(|cause| match cause.code().is_some_and(|code| code.code().starts_with("42")) {
-                true => Diagnostic { code: "unsupported-stored-procedure", ..error(cause) },
-                false => error(cause),
-            })?;
-        let row = messages
-            .iter()
-            .find_map(|it| if let tokio_postgres::SimpleQueryMessage::Row(row) = it { Some(row) } else { None });
-        Ok(row
-            .iter()
-            .flat_map(|row| (0..row.len()).map(|at| row.get(at).map_or(Value::Null, Value::String).into()))
-            .collect())
+    fn call(&mut self, name: &str, arguments: &[Argument<'_>], _: bool) -> Result<Vec<Owned>> {
+        call(self, name, arguments)
+    }
+
+    fn infers_types(&self) -> bool {
+        true
     }
 
     fn is_lost(&self) -> bool {
