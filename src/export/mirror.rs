@@ -28,6 +28,7 @@ elements! {
         "<WORKFLOW>" workflows: Workflow
     }
     Named { name: &'d str; }
+    Partition { name: &'d str; "<ATTRIBUTE>" attributes: Pair }
     Pair { name: &'d str, value: &'d str, partitionname: Option<&'d str>, execorder: i64, reverseassignment: bool; }
     Shortcut {
         name: &'d str, objecttype: &'d str, refobjectname: &'d str, foldername: &'d str, dbdname: &'d str,
@@ -102,7 +103,7 @@ elements! {
     }
     SessionInstance {
         sinstancename: &'d str, transformationtype: &'d str;
-        "<ATTRIBUTE>" attributes: Pair, "<FLATFILE>" flat_file: FlatFile, "<PARTITION>" partitions: Named
+        "<ATTRIBUTE>" attributes: Pair, "<FLATFILE>" flat_file: FlatFile, "<PARTITION>" partitions: Partition
     }
     Extension {
         sinstancename: &'d str, transformationtype: &'d str, subtype: &'d str;

@@ -115,6 +115,10 @@ impl SessionSettings {
             instance.properties.0.extend(properties(&it.attributes).0);
             instance.flat_file = FlatFile::import(import, &it.flat_file);
             instance.partitions = it.partitions.len();
+            for partition in &it.partitions {
+                let own = |setting| super::Setting { partition: Some(partition.name.into()), ..setting };
+                instance.properties.0.extend(properties(&partition.attributes).0.into_iter().map(own));
+            }
         }
         for it in &session.extensions {
             let instance = settings.entry(it.sinstancename, Class::of(it.transformationtype));

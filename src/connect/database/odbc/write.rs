@@ -53,6 +53,11 @@ impl Odbc {
     /// of the array failed.
     fn by_array(&self, change: &Change, rows: &[&[u8]]) -> Attempt<Option<u64>> {
         let (sql, order) = unnumbered(&change.sql);
+        if order.is_empty() {
+            let mut statement = self.connection.preallocate()?;
+            statement.execute(&sql, ())?;
+            return Ok(Some(statement.row_count()?.unwrap_or(0) as u64));
+        }
         let (mut text, mut cells, mut values) = (Vec::new(), Vec::new(), Vec::new());
         for row in rows {
             decode(row, &mut values);
