@@ -23,6 +23,9 @@ pub struct Arguments {
     /// Compare only this object of NEW. Either name stands for both if the other is left out
     #[arg(long, value_name = "NAME")]
     new_name: Option<String>,
+    /// Also runs both versions on made-up data, and shows a smallest input on which they differ
+    #[arg(long)]
+    data: bool,
     /// How to print the result
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
@@ -55,7 +58,10 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<Status> {
         }
         None => None,
     };
-    let report = diff::compare(repositories, subjects);
+    let mut report = diff::compare(repositories, subjects);
+    if arguments.data {
+        diff::try_on_data(&mut report, repositories);
+    }
     let paths = [&arguments.old, &arguments.new].map(|path| path.display().to_string());
     let paths = paths.each_ref().map(String::as_str);
     print(match arguments.format {

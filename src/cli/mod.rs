@@ -8,7 +8,6 @@ mod compare;
 mod diff;
 mod dry_run;
 mod eval;
-mod grid;
 mod init;
 mod inputs;
 mod lineage;

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use indicatif::HumanCount;
 use serde::Serialize;
 
-use super::grid;
 use crate::diagnostic::Diagnostic;
 use crate::engine::{Count, Peeked, Role};
+use crate::sample::grid;
 use crate::settings::secrets;
 use crate::workflow::{Outcome, SessionRun};
 
@@ -67,7 +67,7 @@ struct Peek {
 }
 
 impl Peek {
-    fn new(Peeked { instance, group, ports, rows, first }: Peeked) -> Self {
+    fn new(Peeked { instance, group, ports, rows, first, .. }: Peeked) -> Self {
         Self {
             instance,
             group,

@@ -63,6 +63,7 @@ fn section(object: &Compared) -> String {
             svg(&[picture])
         ),
     };
+    let trial = object.trial.as_ref().map(|it| format!("<pre>{}</pre>", escape(&it.text()))).unwrap_or_default();
     let open = if object.plans.iter().all(Option::is_some) { " open" } else { "" };
     let worst = object.changes.iter().map(|change| change.effect).max().map_or("", |effect| effect.word());
     let whole = object
@@ -72,7 +73,7 @@ fn section(object: &Compared) -> String {
         .map(|it| format!(": {}", escape(&it.what)))
         .unwrap_or_default();
     format!(
-        "<details{open}><summary><span class=\"tag {worst}\">{worst}</span> {}{whole}</summary>\n{graph}{panels}<table>\n{rows}</table></details>\n",
+        "<details{open}><summary><span class=\"tag {worst}\">{worst}</span> {}{whole}</summary>\n{graph}{panels}<table>\n{rows}</table>{trial}</details>\n",
         escape(&object.title)
     )
 }

@@ -1,5 +1,6 @@
 //! Compares two sets of exports as normalized plans, and says which edits can change data.
 
+mod data;
 mod edits;
 mod effects;
 mod html;
@@ -8,6 +9,7 @@ mod objects;
 mod pairing;
 mod views;
 
+pub use data::{Trial, try_on_data};
 pub use html::html;
 pub use objects::compare;
 pub use views::{json, markdown, text, unified};
@@ -15,7 +17,7 @@ pub use views::{json, markdown, text, unified};
 use self::edits::{Edit, Test};
 use self::effects::{Columns, Judge, written};
 use self::pairing::{Pairing, Partners};
-use crate::plan::normal::Normal;
+use crate::plan::normal::{Normal, Subject};
 use crate::repository::Repository;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +48,9 @@ pub struct Compared<'r> {
     /// The old and the new. One is missing for an object that was added or removed.
     pub plans: [Option<Normal<'r>>; 2],
     pub changes: Vec<Change>,
+    /// Set by [`try_on_data`] on a mapping or a session.
+    pub trial: Option<Trial>,
+    subjects: Option<[Subject<'r>; 2]>,
     partners: Partners,
 }
 

@@ -9,7 +9,7 @@ use super::edits::Edit;
 use super::pairing::{Pairing, Partners, hash};
 use super::{Change, Compared, Effect, Report, grouped, judged};
 use crate::plan::normal::{Normal, Subject};
-use crate::plan::{SessionCall, Start, bind};
+use crate::plan::{Start, bind};
 use crate::repository::{Listed, Mapping, ObjectKind, Repository, Session, same_name};
 use crate::settings::Settings;
 
@@ -106,7 +106,7 @@ fn alone<'r>(listed: Listed, plan: Option<Normal<'r>>, change: Change, side: usi
     let (mut plans, mut partners) = ([None, None], Partners::default());
     partners.0[side] = vec![None; plan.as_ref().map_or(0, |plan| plan.nodes.len())];
     plans[side] = plan;
-    Compared { title: listed.key.to_string(), plans, changes: vec![change], partners }
+    Compared { title: listed.key.to_string(), plans, changes: vec![change], trial: None, subjects: None, partners }
 }
 
 /// The pairs, and each side's objects that have no partner.
@@ -206,7 +206,7 @@ impl<'r> Comparer<'r> {
         }
         let mut plans = [0, 1].map(|side| subjects[side].plan_with(self.repositories[side], with_mapping));
         plans[1].name.clone_from(&name);
-        let mut compared = self.plans(plans, &listed_elsewhere);
+        let mut compared = Compared { subjects: Some(subjects), ..self.plans(plans, &listed_elsewhere) };
         // An edit that no value passes through can still make a plan invalid.
         if with_mapping && compared.changes.iter().map(|change| change.effect).max() == Some(Effect::None) {
             let [old, new] = [0, 1].map(|side| self.problems(side, subjects[side]));
@@ -242,11 +242,7 @@ impl<'r> Comparer<'r> {
     /// The codes of the problems in a mapping's or a session's typed plan.
     fn problems(&self, side: usize, subject: Subject) -> BTreeSet<&'static str> {
         let repository = self.repositories[side];
-        let call = match subject {
-            Subject::Mapping(ObjectKind::Mapping, mapping) => SessionCall::alone(mapping),
-            Subject::Session(session, instance) => SessionCall::new(repository, session, instance),
-            _ => return BTreeSet::new(),
-        };
+        let Some(call) = subject.call(repository) else { return BTreeSet::new() };
         let plan = bind(repository, &call, &Settings::default(), &Start::default());
         plan.problems.iter().map(|problem| problem.code).collect()
     }
@@ -268,6 +264,13 @@ impl<'r> Comparer<'r> {
         let mut judged = judged(self.repositories, both, &pairing);
         judged.retain(|(edit, effect, _)| !listed_elsewhere.contains(&signature(both, edit, *effect)));
         let changes = grouped(both, judged);
-        Compared { title: plans[1].title(), plans: plans.map(Some), changes, partners: pairing.nodes }
+        Compared {
+            title: plans[1].title(),
+            plans: plans.map(Some),
+            changes,
+            trial: None,
+            subjects: None,
+            partners: pairing.nodes,
+        }
     }
 }

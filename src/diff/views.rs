@@ -172,6 +172,7 @@ pub fn text(report: &Report, colour: bool) -> String {
                 out += &format!("{:14}{}\n", "", paint(dim, &format!("reaches {}", legible(&change.reach))));
             }
         }
+        object.trial.iter().for_each(|trial| trial.text().lines().for_each(|line| out += &format!("  {line}\n")));
         out += "\n";
     }
     if !brief.is_empty() {
@@ -220,6 +221,10 @@ pub fn markdown(report: &Report) -> String {
                 escape(&change.reach.replace('\n', " "))
             );
         }
+        // Indented, it is code whatever it holds.
+        object.trial.iter().for_each(|it| {
+            out.extend(["\n".into()].into_iter().chain(it.text().lines().map(|line| format!("    {line}\n"))))
+        });
     }
     out
 }
@@ -235,7 +240,12 @@ pub fn json(report: &Report) -> Value {
         })
     };
     let changes = report.objects.iter().flat_map(|object| object.changes.iter().map(|it| change(object, it)));
-    json!({"version": 1, "verdict": report.verdict().word(), "changes": changes.collect::<Value>()})
+    let mut json = json!({"version": 1, "verdict": report.verdict().word(), "changes": changes.collect::<Value>()});
+    let trials: Vec<_> = report.objects.iter().filter_map(|it| Some(it.trial.as_ref()?.json(&it.title))).collect();
+    if !trials.is_empty() {
+        json["data"] = trials.into();
+    }
+    json
 }
 
 /// A plain diff of the plans' text. A secret is masked in both, so a change to one is named after it.
@@ -245,6 +255,7 @@ pub fn unified(report: &Report, plans: [&[Normal]; 2], names: [&str; 2]) -> Stri
     for object in &report.objects {
         let secrets = object.changes.iter().filter(|change| change.what.ends_with("a secret changed"));
         secrets.for_each(|change| out += &format!("{}: {}\n", legible(&object.title), change.heading()));
+        object.trial.iter().for_each(|trial| out += &format!("{}: {}", legible(&object.title), trial.text()));
     }
     out
 }

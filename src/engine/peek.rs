@@ -18,6 +18,7 @@ pub struct Peeked {
     pub instance: String,
     /// A Router's output group.
     pub group: Option<String>,
+    pub is_target: bool,
     pub ports: Vec<String>,
     /// All the rows, of which `first` has the first.
     pub rows: u64,
@@ -48,6 +49,7 @@ impl Builder<'_> {
             instance: node.name.clone(),
             group: router.map(|router| router.groups[group].0.clone()),
             ports: ports.iter().map(|&port| node.ports[port].name.clone()).collect(),
+            is_target: matches!(node.transformation, Transformation::Target(_)),
             ..Peeked::default()
         }));
         let most = settings.peek_rows.unwrap_or(USUAL_ROWS);

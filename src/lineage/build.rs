@@ -27,6 +27,9 @@ impl<'p> Lineage<'p> {
             plan.nodes.iter().flat_map(|node| &node.ports).flat_map(|port| port.from.iter().copied()).collect();
         for (index, node) in plan.nodes.iter().enumerate() {
             let is_queried = node.is(Kind::SourceQualifier) && lineage.qualifier(index, &linked);
+            if node.is(Kind::Lookup) {
+                lineage.lookup(index);
+            }
             lineage.links(index, node, is_queried);
             lineage.inside(index, node);
             for (port, fact) in node.all_facts().filter(|(_, fact)| fact.weight > Weight::Note) {

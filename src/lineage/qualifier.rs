@@ -1,4 +1,4 @@
-//! The columns that a Source Qualifier's SQL reads.
+//! The columns that the SQL of a Source Qualifier or a Lookup reads.
 
 use hashbrown::HashSet;
 
@@ -6,6 +6,9 @@ use super::Via::{Condition, Value};
 use super::{Cell, Lineage};
 use crate::repository::same_name;
 use crate::sql::{self, ColumnName};
+
+/// Two tables, so that a fragment's bare names are not taken for those of a subquery's table.
+const FRAGMENT: &str = "ONE, ANOTHER";
 
 pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|it: char| !it.is_alphanumeric() && !"_$#".contains(it)).filter(|word| !word.is_empty())
@@ -37,6 +40,14 @@ impl Lineage<'_> {
         } else {
             vec![query]
         };
+        let whole = |text: &&str| {
+            if query.is_empty() { format!("SELECT 1 FROM {FRAGMENT} WHERE {text}") } else { query.into() }
+        };
+        for reads in texts.iter().filter(|text| !text.is_empty()).filter_map(|text| sql::reads(&whole(text))) {
+            for cell in reads.conditions.iter().flat_map(|column| self.cells(index, column)).collect::<Vec<_>>() {
+                self.edge(cell, logic, Condition);
+            }
+        }
         let named: HashSet<_> = texts.iter().flat_map(|text| words(text)).map(str::to_uppercase).collect();
         let joins_by_keys = node.inputs().len() > 1 && query.is_empty() && !node.facts.is_set("User Defined Join");
         for source in node.inputs() {
@@ -47,6 +58,42 @@ impl Lineage<'_> {
             }
         }
         false
+    }
+
+    /// A lookup port stands for the column of its name. Any other column behind it is one outside the mapping.
+    pub(super) fn lookup(&mut self, index: usize) {
+        let node = &self.plan.nodes[index];
+        let table = node.facts.text("Lookup table name").rsplit('.').next().unwrap_or_default();
+        let query = match (node.facts.text("Lookup Sql Override"), node.facts.text("Lookup Source Filter")) {
+            ("", "") => return,
+            ("", filter) => format!("SELECT * FROM {} WHERE {filter}", sql::quoted(table)),
+            (query, _) => query.into(),
+        };
+        let Some(reads) = sql::reads(&query) else { return };
+        let ports: Vec<_> = (0..node.ports.len()).filter(|&port| node.ports[port].is_lookup).collect();
+        let is_own = |column: &ColumnName, port: usize| {
+            same_name(&column.name, &node.ports[port].name)
+                && column.table.as_ref().is_some_and(|it| same_name(it, table))
+        };
+        for (position, &port) in ports.iter().enumerate() {
+            let named = reads.names.iter().position(|name| same_name(name, &node.ports[port].name));
+            // Without aliases, results go by position to the ports that are used, which may be fewer.
+            let results = reads.results.iter().enumerate().filter(|&(at, _)| match named {
+                Some(named) => at == named,
+                None if ports.len() == reads.results.len() => at == position,
+                None => ports
+                    .iter()
+                    .all(|&port| !same_name(&node.ports[port].name, &reads.names[at.min(reads.names.len() - 1)])),
+            });
+            for column in results.flat_map(|it| it.1).filter(|column| !is_own(column, port)) {
+                let cell = self.outside(index, column);
+                self.edge(cell, Cell::Port(index, port), Value);
+            }
+        }
+        for column in reads.conditions.iter().filter(|column| !ports.iter().any(|&port| is_own(column, port))) {
+            let cell = self.outside(index, column);
+            self.edge(cell, Cell::Logic(index), Condition);
+        }
     }
 
     /// The columns of the qualifier's sources that a name may mean, or else a column outside the mapping.
@@ -62,15 +109,17 @@ impl Lineage<'_> {
         let sources = nodes[qualifier].inputs().into_iter().filter(is_its_table);
         let cells: Vec<_> =
             sources.filter_map(|source| Some(Cell::Port(source, nodes[source].port(&column.name)?))).collect();
-        if !cells.is_empty() {
-            return cells;
-        }
-        let name = (column.table.clone().unwrap_or_else(|| nodes[qualifier].name.clone()), column.name.clone());
+        if cells.is_empty() { vec![self.outside(qualifier, column)] } else { cells }
+    }
+
+    /// A column whose table the query does not tell goes by the name of the query's instance.
+    fn outside(&mut self, node: usize, column: &ColumnName) -> Cell {
+        let name = (column.table.clone().unwrap_or_else(|| self.plan.nodes[node].name.clone()), column.name.clone());
         let index = self.outside.iter().position(|known| *known == name).unwrap_or_else(|| {
             self.graph.add_node(Cell::Outside(self.outside.len()));
             self.outside.push(name);
             self.outside.len() - 1
         });
-        vec![Cell::Outside(index)]
+        Cell::Outside(index)
     }
 }

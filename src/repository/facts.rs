@@ -177,7 +177,7 @@ impl Facts {
         let mut repeats = hashbrown::HashMap::<String, usize>::new();
         for child in element.children().filter(|child| whole || !is_placed(tag, child.name())) {
             match child.name() {
-                "ATTRIBUTE" | "TABLEATTRIBUTE" => facts.option(child),
+                "ATTRIBUTE" | "TABLEATTRIBUTE" | "FIELDATTRIBUTE" => facts.option(child),
                 "VALUEPAIR" => steps.push(child),
                 "METADATAEXTENSION" if COMPILED.contains(&get(child, "NAME")) => {}
                 _ => facts.child(child, whole, &mut repeats),
@@ -231,6 +231,10 @@ impl Facts {
             "ERPINFO" if inner.0.is_empty() => return,
             // A plan shows these as links, so only what else they say is a fact.
             "FIELDDEPENDENCY" | "ASSOCIATED_SOURCE_INSTANCE" if !whole => return self.under(&heading, inner),
+            "XMLINFO" if inner.stated().next().is_some() => heading = "XML".into(),
+            "XMLTEXT" if inner.is_set("document") => {
+                heading = inner.remove("type").map(|it| it.value).unwrap_or_default();
+            }
             "SESSIONCOMPONENT" => heading = get(child, "TYPE").into(),
             // A session's own task is known by the moment at which it runs.
             "TASK" if !whole => {

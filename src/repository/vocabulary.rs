@@ -75,7 +75,7 @@ const ATTRIBUTES: &[(Weight, Code, &[&str])] = &[
         "CONSECDELIMITERSASONE>consecutive delimiters as one=NO", "NULLCHARTYPE>null character type=ASCII",
         "NULL_CHARACTER>null character", "REPEATABLE>repeat null character=NO", "PADBYTES>bytes between records=0",
         "LINESEQUENTIAL>line sequential=NO", "STRIPTRAILINGBLANKS>strip trailing blanks=NO",
-        "SHIFTSENSITIVEDATA>shift-sensitive=NO",
+        "SHIFTSENSITIVEDATA>shift-sensitive=NO", "XMLTEXT.TEXT>document",
     ]),
     (Weight::Data, Code::Expression, &[
         "EXPRESSION>expression", "GROUP.EXPRESSION>condition", "CONDITION>condition", "REF_FIELD>copies",

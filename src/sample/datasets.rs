@@ -11,6 +11,9 @@ use crate::repository::same_name;
 use crate::settings::{Layout, Paths, Purpose, Settings};
 use crate::value::{Owned, PortType, Type};
 
+/// The one script that rows name, in the directory of sources.
+pub(super) const SCRIPT: &str = "a.sql";
+
 /// A table or a file, with its made-up rows.
 #[derive(Clone, Debug)]
 pub struct Dataset {
@@ -41,6 +44,11 @@ pub struct Datasets {
     /// `[connection]`, `[source]` and `[target]` of the settings.
     pub bindings: BTreeMap<&'static str, BTreeMap<String, String>>,
     pub directories: BTreeSet<PathBuf>,
+    /// Some SQL transformation runs the scripts that its rows name.
+    pub(super) has_script: bool,
+    are_versions: bool,
+    /// Connections that stand for others, in lower case.
+    aliases: HashMap<String, String>,
     /// By connection, in lower case: the schemas that need a file of their own.
     pub(super) schemas: BTreeSet<(String, String)>,
 }
@@ -75,9 +83,32 @@ fn file_columns(node: &Node, source: &FileSource) -> Vec<TableColumn> {
 }
 
 impl Datasets {
-    /// `settings` has an empty root.
-    pub fn of(plans: &[&Plan], settings: &Settings) -> Self {
-        let mut datasets = Self::default();
+    /// `settings` has an empty root. Plans that `are_versions` of one session share whatever one instance reads.
+    pub fn of(plans: &[&Plan], are_versions: bool, settings: &Settings) -> Self {
+        let mut datasets = Self { are_versions, ..Self::default() };
+        if let (true, [first, second]) = (are_versions, plans) {
+            for (_, node) in live(second) {
+                let partner = live(first)
+                    .filter(|it| same_name(&it.1.name, &node.name))
+                    .find_map(|it| it.1.transformation.database());
+                let names =
+                    [node.transformation.database(), partner].map(|it| it.map(|it| it.connection.name.to_lowercase()));
+                let is_known = |name: &String| {
+                    live(first)
+                        .filter_map(|it| it.1.transformation.database())
+                        .any(|it| same_name(&it.connection.name, name))
+                };
+                datasets.aliases.extend(
+                    if let [Some(own), Some(other)] = names
+                        && !is_known(&own)
+                    {
+                        Some((own, other))
+                    } else {
+                        None
+                    },
+                );
+            }
+        }
         let (paths, mut written) = (Paths::new(settings), BTreeSet::new());
         for (number, plan) in plans.iter().enumerate() {
             let mut outputs = Vec::new();
@@ -99,6 +130,12 @@ impl Datasets {
         }
         datasets.tables(plans);
         datasets
+    }
+
+    /// The name of the directory that holds a connection's databases.
+    pub(super) fn directory(&self, connection: &str) -> String {
+        let connection = connection.to_lowercase();
+        file_name(self.aliases.get(&connection).unwrap_or(&connection))
     }
 
     fn bind(&mut self, section: &'static str, plan: &Plan, node: &Node, file: String) -> PathBuf {
@@ -146,8 +183,9 @@ impl Datasets {
         let mut files: Option<Vec<_>> = partitions.map(place).collect();
         let same_path = |a: &Path, b: &Path| same_name(&a.to_string_lossy(), &b.to_string_lossy());
         for (number, dataset) in self.all.iter().enumerate() {
-            let (Home::File { source: other, files: taken }, Some(own)) = (&dataset.home, &files) else { continue };
-            if !own.iter().any(|own| taken.iter().any(|it| same_path(&it.0, &own.0))) {
+            let Home::File { source: other, files: taken } = &dataset.home else { continue };
+            let is_namesake = self.are_versions && files.is_none() && same_name(&dataset.name, &node.name);
+            if !is_namesake && !files.iter().flatten().any(|own| taken.iter().any(|it| same_path(&it.0, &own.0))) {
                 continue;
             }
             let layout =
@@ -160,7 +198,7 @@ impl Datasets {
                 return number;
             }
             // Two layouts of one file each get a file, unless an earlier session replaces it anyway.
-            files = written.contains(&own[0].0).then(Vec::new);
+            files = (self.are_versions || files.iter().flatten().any(|own| written.contains(&own.0))).then(Vec::new);
         }
         let files = files.unwrap_or_else(|| {
             let file =
@@ -190,10 +228,14 @@ impl Dataset {
         source.structure == Structure::Mainframe && source.fields[..column].iter().any(overlaps)
     }
 
-    /// A delimiter in a value needs a quote or an escape.
+    /// A delimiter in a value needs a quote or an escape, and a fixed-width field may not start as a NULL does.
     pub(super) fn can_hold(&self, value: &crate::value::Value<'_>) -> bool {
         let (Home::File { source, .. }, crate::value::Value::String(text)) = (&self.home, value) else { return true };
         let format = &source.format;
+        let is_null = format.null_character.is_some_and(|null| text.starts_with(null) && !format.repeat_null_character);
+        if is_null && format.layout == Layout::Fixed && source.structure == Structure::Flat {
+            return false;
+        }
         let splits = format.layout == Layout::Delimited && format.quote.is_none() && format.escape.is_none();
         !splits || !matches!(source.structure, Structure::Flat) || !text.contains(|it| format.delimiters.contains(it))
     }

@@ -6,12 +6,14 @@ use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 
-use super::datasets::{Datasets, Home, live};
+use super::datasets::{Datasets, Home, SCRIPT, live};
 use super::model::{Id, Model, Term, coerced};
 use super::queries::is_aggregate;
 use super::tables::{filled, query_of};
 use crate::expr::{Conversion, Expr, Op, RowType};
-use crate::plan::{Comparison, JoinType, Lookup, MatchPolicy, Node, Normalized, Operator, Plan, Source, Structure};
+use crate::plan::{
+    Comparison, Invocation, JoinType, Lookup, MatchPolicy, Node, Normalized, Operator, Plan, Source, Structure, Work,
+};
 use crate::plan::{Transformation, Writer, initial_value};
 use crate::settings::Layout;
 use crate::sql::{self, Formula, Schema};
@@ -32,6 +34,8 @@ pub struct Flow<'f> {
     entering: HashMap<(NodeIndex, usize), Id>,
     leaving: HashMap<(NodeIndex, usize), Id>,
     matches: HashMap<Site, Id>,
+    /// For each node, its numbers among the model's carried values, and their ports.
+    carried: HashMap<NodeIndex, Vec<(usize, usize)>>,
     calls: usize,
 }
 
@@ -46,9 +50,21 @@ fn converted(expr: Expr, conversion: &Conversion, ty: Type) -> Expr {
 impl<'f> Flow<'f> {
     /// `number` is the plan's place among those that `datasets` were made for.
     pub fn add(plan: &'f Plan, number: usize, model: &'f mut Model, datasets: &'f mut Datasets) {
-        let (ports, receipts, stored, entering, leaving, matches) = Default::default();
-        let mut flow =
-            Self { plan, number, model, datasets, ports, receipts, stored, entering, leaving, matches, calls: 0 };
+        let (ports, receipts, stored, entering, leaving, matches, carried) = Default::default();
+        let mut flow = Self {
+            plan,
+            number,
+            model,
+            datasets,
+            ports,
+            receipts,
+            stored,
+            entering,
+            leaving,
+            matches,
+            carried,
+            calls: 0,
+        };
         live(plan).for_each(|(index, node)| flow.read(index, node));
         // Upstream first, which keeps the recursion shallow. A plan with a cycle cannot run.
         for index in petgraph::algo::toposort(&plan.graph, None).unwrap_or_default() {
@@ -64,18 +80,23 @@ impl<'f> Flow<'f> {
 
     fn read(&mut self, index: NodeIndex, node: &Node) {
         let (mut needs, mut ports) = (Vec::new(), HashMap::new());
+        self.model.reader.clone_from(&node.name);
         if let Some(&number) = self.datasets.files.get(&(self.number, index)) {
             let dataset = &self.datasets.all[number];
-            let Home::File { source, .. } = &dataset.home else { return };
+            let Home::File { source, files } = &dataset.home else { return };
             for (at, column) in dataset.columns.iter().enumerate() {
                 let (field, mut id) = (&source.fields[at], self.model.column(number, at, column.ty.datatype));
                 let is_padded = source.format.layout == Layout::Fixed && !source.format.strip_trailing_blanks;
                 match &source.structure {
+                    _ if field.is_file_name => {
+                        let name = files.first().map(|it| format!("/{}", it.0.display())).unwrap_or_default();
+                        id = self.model.literal(Type::String, Value::String(&name));
+                    }
                     Structure::XmlSource { views, .. } if views.columns[at].path.is_empty() => {
                         id = self.model.push(Type::Bigint, Term::Serial)
                     }
                     Structure::XmlSource { .. } => {}
-                    _ if is_padded && column.ty.datatype == Type::String && !field.is_file_name => {
+                    _ if is_padded && column.ty.datatype == Type::String => {
                         id = self.model.apply(&format!("RPAD(A0, {})", field.width.min(4000)), &[id]).unwrap_or(id);
                     }
                     _ => {}
@@ -103,6 +124,7 @@ impl<'f> Flow<'f> {
             }
             for table in read {
                 self.datasets.all[table].is_read = true;
+                self.model.hand(table);
                 self.model.summed.extend(shape.results.iter().any(|it| is_aggregate(&it.1)).then_some(table));
             }
             needs.push(self.model.all(conditions));
@@ -120,6 +142,9 @@ impl<'f> Flow<'f> {
             }
         }
         let entering = self.entering(index, 0);
+        for (number, port) in self.carried.remove(&index).unwrap_or_default() {
+            (self.model.carried[number].1, self.model.carried[number].2) = (entering, self.port((index, 0), port));
+        }
         let mut keys =
             |ports: &mut dyn Iterator<Item = usize>| ports.map(|port| self.port((index, 0), port)).collect::<Vec<_>>();
         match &node.transformation {
@@ -140,8 +165,12 @@ impl<'f> Flow<'f> {
                 self.model.orders.extend(sides);
             }
             Transformation::Lookup(lookup) if !linked.is_empty() => _ = self.hit((index, 0), lookup, entering),
+            Transformation::Invocation(invocation) => self.invocation(index, invocation),
             Transformation::Target(target) => {
                 let named = keys(&mut (0..node.ports.len()).filter(|&port| target.fields[port].is_file_name));
+                let ports =
+                    node.ports.iter().map(|port| port.name.clone()).zip(keys(&mut (0..node.ports.len()))).collect();
+                self.model.outputs.push((node.name.clone(), entering, ports));
                 self.model.groups.push(named.clone());
                 self.model.orders.push(named);
                 let groups: BTreeSet<_> = node.ports.iter().map(|port| port.group).collect();
@@ -151,6 +180,33 @@ impl<'f> Flow<'f> {
             }
             _ => {}
         }
+    }
+
+    /// Gives a SQL transformation's queries rows to find, or a script to run.
+    fn invocation(&mut self, index: NodeIndex, invocation: &Invocation) {
+        let (node, entering) = (&self.plan.graph[index], self.entering(index, 0));
+        if let Work::Script(port) = invocation.work {
+            let name = self.port((index, 0), port);
+            let check = self.model.apply(&format!("IIF(A0 = '{SCRIPT}', 1, ERROR('no such script'))"), &[name]);
+            self.model.checks.extend(check.map(|check| (entering, check)));
+            self.datasets.has_script = true;
+        }
+        let Work::Statements(statements) = &invocation.work else { return };
+        self.model.bound = (0..node.ports.len()).map(|port| self.port((index, 0), port)).collect();
+        self.model.reader.clone_from(&node.name);
+        for text in statements {
+            let mut tables = self.datasets.on(&invocation.connection.name);
+            let Some(shape) = sql::shape(text, invocation.connection.dialect, &mut tables) else { continue };
+            for (table, _) in tables.named {
+                self.datasets.all[table].is_read |= !shape.conditions.is_empty() || !shape.results.is_empty();
+                self.model.hand(table);
+            }
+            let conditions: Vec<_> =
+                shape.conditions.iter().filter_map(|it| self.model.formula(it, self.datasets)).collect();
+            let found = self.model.all(conditions);
+            self.model.habits.push(found);
+        }
+        self.model.bound.clear();
     }
 
     /// Gives a table that is updated, or deleted from, rows that have the keys.
@@ -171,6 +227,7 @@ impl<'f> Flow<'f> {
         let mut equal = Vec::new();
         for (port, column) in keys {
             self.datasets.all[table].is_read = true;
+            self.model.reader.clone_from(&self.plan.graph[index].name);
             let held = self.model.column(table, column, self.datasets.all[table].columns[column].ty.datatype);
             let sent = self.port((index, 0), port);
             equal.extend(self.model.compare(held, "=", sent));
@@ -436,7 +493,11 @@ impl<'f> Flow<'f> {
         let mut arguments: Vec<_> = expr.arguments.iter().map(|it| self.lowered(site, owner, it)).collect();
         let id = match &expr.op {
             &Op::Port(port) if is_variable(port) && is_variable(owner) && port >= owner => {
-                return Expr::literal(expr.ty, initial_value(ports[port].ty, &self.plan.language).get());
+                let number = self.model.carried.len();
+                let id = self.model.push(expr.ty, Term::Carried(number));
+                self.model.carried.push((initial_value(ports[port].ty, &self.plan.language), id, id));
+                self.carried.entry(site.0).or_default().push((number, port));
+                id
             }
             &Op::Port(port) => self.port(site, port),
             Op::Aggregate(it) if it.name == "COUNT" || arguments.is_empty() => self.model.number(1),

@@ -115,10 +115,23 @@ impl<'a> Solver<'a> {
             ];
             let mut wishes =
                 self.shuffled(near.into_iter().flatten().flatten().filter(|it| !it.is_null()).map(Wish::Is));
+            // The operand may hold only whole numbers, or whole days.
+            let coarse = match other {
+                Value::Double(n) => Some(Value::Double(n.floor())),
+                Value::Decimal(n) => Some(Value::Decimal(n.floor())),
+                Value::Date(date) => Some(Value::Date(date.date().into())),
+                _ => None,
+            };
+            let coarse = coarse.filter(|coarse| *coarse != other && (below || above));
+            wishes.extend(coarse.and_then(|it| beside(it, above, arena)).map(Wish::Is));
             if below && above {
                 wishes.insert(0, Wish::Not(other));
             }
             guesses.extend(wishes.into_iter().map(|wish| vec![(at, wish)]));
+        }
+        // Always changing one side would undo the same other wish each time.
+        if self.random.u8(..3) == 0 {
+            guesses.sort_by_key(|guess: &Guess| guess[0].0 == 0);
         }
         // Each side may be too narrow for the other's value.
         let small = Wish::Is(Value::Integer(self.random.i64(1..10)));
@@ -145,9 +158,12 @@ impl<'a> Solver<'a> {
         let spell = |format: DateFormat| {
             let mut text = Vec::new();
             format.write(&mut text, date);
-            vec![(0, self.text(&String::from_utf8_lossy(&text)))]
+            // A narrow column may hold it without the zeros in front of its parts.
+            let text = String::from_utf8_lossy(&text);
+            let short = text.trim_start_matches('0').replace("/0", "/").replace("-0", "-");
+            [&*text, &short].map(|it| vec![(0, self.text(it))])
         };
-        formats.into_iter().filter_map(|format| DateFormat::compile(format).ok()).map(spell).collect()
+        formats.into_iter().filter_map(|format| DateFormat::compile(format).ok()).flat_map(spell).collect()
     }
 
     /// Cuts `wanted` among the parts of a concatenation.
@@ -227,6 +243,9 @@ impl<'a> Solver<'a> {
                     .iter()
                     .map(|it| vec![(0, self.text(it))])
                     .collect()
+            }
+            ("RTRIM", Value::String(wanted)) => {
+                only(self.text(&format!("{wanted:0$}", text(0).chars().count().min(4000))))
             }
             ("RPAD", Value::String(wanted)) => only(self.text(wanted.trim_end())),
             ("LENGTH", _) => only(self.text(

@@ -5,6 +5,7 @@
 
 mod datasets;
 mod flow;
+pub mod grid;
 mod guesses;
 mod model;
 mod parameters;
@@ -13,6 +14,7 @@ mod root;
 mod rows;
 mod solver;
 mod tables;
+mod trial;
 mod values;
 mod xml;
 
@@ -21,13 +23,14 @@ use std::sync::Arc;
 
 pub use datasets::{Dataset, Datasets, Home};
 use rows::Temper;
+pub use trial::Outcome;
+use trial::Score;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::engine::{self, Environment, Report, Role};
+use crate::engine::Report;
 use crate::plan::{self, Job, Plan, SessionCall, Start, TaskGraph, TaskKind};
 use crate::repository::{Repository, Step};
 use crate::settings::{FILE_NAME, Parameters, Paths, Purpose, Settings};
-use crate::state::Store;
 
 /// All rows are held in memory.
 pub const MOST_ROWS: usize = 100_000;
@@ -47,8 +50,6 @@ pub struct Options {
 pub struct Session<'r> {
     pub repository: &'r Repository,
     pub call: SessionCall<'r>,
-    /// The job that it is part of, by its place among those given.
-    pub job: usize,
     workflow: Option<String>,
     /// Its workflow's variables that have defaults.
     inherited: Parameters,
@@ -81,13 +82,13 @@ pub fn write_root<'r>(
     options: Options,
     root: &Path,
 ) -> Result<Sample<'r>> {
-    let sample = Sample::new(&[(repository, job)], settings, options)?;
+    let sample = Sample::new(repository, job, settings, options)?;
     sample.write(root).map(|()| sample)
 }
 
-fn model_of(plans: &[&Plan], datasets: &mut Datasets, settings: &Settings) -> model::Model {
+fn model_of(plans: &[&Plan], datasets: &mut Datasets, is_split: bool, settings: &Settings) -> model::Model {
     let mut model = model::Model::default();
-    model.now = settings.clock();
+    (model.now, model.is_split) = (settings.clock(), is_split);
     plans.iter().enumerate().for_each(|(number, plan)| flow::Flow::add(plan, number, &mut model, datasets));
     model
 }
@@ -96,7 +97,17 @@ fn scratch() -> Result<tempfile::TempDir> {
     tempfile::tempdir().map_err(|error| Diagnostic::io("create a directory in", &std::env::temp_dir(), &error))
 }
 
-impl Session<'_> {
+impl<'r> Session<'r> {
+    fn new(repository: &'r Repository, call: &SessionCall<'r>) -> Self {
+        Self {
+            repository,
+            call: call.clone(),
+            workflow: None,
+            inherited: Parameters::default(),
+            parameters: Vec::new(),
+        }
+    }
+
     pub fn bind(&self, settings: &Settings) -> Plan {
         let mut parameters = self.inherited.clone();
         self.parameters.iter().for_each(|(name, value)| parameters.set(name, value));
@@ -106,26 +117,36 @@ impl Session<'_> {
 }
 
 impl<'r> Sample<'r> {
-    /// One sample for all of `jobs`, which share the tables and files that they name alike.
-    pub fn new(jobs: &[(&'r Repository, &Job<'r>)], settings: &Settings, options: Options) -> Result<Self> {
+    pub fn new(repository: &'r Repository, job: &Job<'r>, settings: &Settings, options: Options) -> Result<Self> {
+        Self::make(settings, options, |sample| {
+            match job {
+                Job::Session(call) => sample.sessions.push(Session::new(repository, call)),
+                Job::Workflow(workflow) => sample.tasks(workflow, &|call| Session {
+                    workflow: Some(workflow.name.clone()),
+                    ..Session::new(repository, call)
+                }),
+            }
+            false
+        })
+    }
+
+    /// One input for two versions of a session, laid out as the first has it, with rows on which they may part.
+    pub fn of_versions(versions: [(&'r Repository, SessionCall<'r>); 2], options: Options) -> Result<Self> {
+        Self::make(&Settings::default(), options, |sample| {
+            sample.sessions.extend(versions.iter().map(|(repository, call)| Session::new(repository, call)));
+            sample.sessions[1].call.name.clone_from(&versions[0].1.name);
+            true
+        })
+    }
+
+    /// `gather` adds the sessions, and says whether they are versions of one.
+    fn make(given: &Settings, options: Options, gather: impl FnOnce(&mut Self) -> bool + Send) -> Result<Self> {
         if options.rows.is_some_and(|rows| rows > MOST_ROWS) {
             return Err(Diagnostic::new(
                 "bad-setting",
                 format!("a sample has at most {MOST_ROWS} rows for each source"),
             ));
         }
-        std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new()
-                .stack_size(STACK)
-                .spawn_scoped(scope, || Self::make(jobs, settings, options));
-            thread
-                .map_err(|error| Diagnostic::new("io", error.to_string()))?
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
-    }
-
-    fn make(jobs: &[(&'r Repository, &Job<'r>)], given: &Settings, options: Options) -> Result<Self> {
         let empty = scratch()?;
         let Settings {
             exports, workflow, session, mapping, file_settings, replacements, parameters, service, now, ..
@@ -144,78 +165,88 @@ impl<'r> Sample<'r> {
             now,
             ..Settings::default()
         };
-        let text = std::fs::read_to_string(given.root.join(FILE_NAME)).ok().filter(|_| given.root.is_absolute());
+        let text = given.root.is_absolute().then(|| std::fs::read_to_string(given.root.join(FILE_NAME)).ok()).flatten();
         let mut inherited: toml::Table =
             text.unwrap_or_default().trim_start_matches('\u{FEFF}').parse().unwrap_or_default();
         inherited.retain(|key, _| ["service", "set", "replace"].contains(&key));
         let (sessions, datasets, reports, global, commands, awaited) = Default::default();
-        let mut sample =
-            Self { sessions, datasets, reports, settings: settings.clone(), inherited, global, commands, awaited };
-        for (number, &(repository, job)) in jobs.iter().enumerate() {
-            let session = |call: &SessionCall<'r>| Session {
-                repository,
-                call: call.clone(),
-                job: number,
-                workflow: None,
-                inherited: Parameters::default(),
-                parameters: Vec::new(),
-            };
-            match job {
-                Job::Session(call) => sample.sessions.push(session(call)),
-                Job::Workflow(workflow) => {
-                    sample.tasks(workflow, &|call| Session { workflow: Some(workflow.name.clone()), ..session(call) })
-                }
-            }
-        }
-        let (mut plans, mut known) = (Vec::new(), sample.global.clone());
-        for session in &mut sample.sessions {
-            plans.push(session.choose_parameters(&known, &settings));
+        let mut sample = Self { sessions, datasets, reports, settings, inherited, global, commands, awaited };
+        let work = move || {
+            let are_versions = gather(&mut sample);
+            sample.fill(are_versions, options)
+        };
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work);
+            thread
+                .map_err(|error| Diagnostic::new("io", error.to_string()))?
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    fn plans(&mut self, are_versions: bool) -> Vec<Plan> {
+        let mut known = self.global.clone();
+        for session in &mut self.sessions {
+            session.choose_parameters(&known, &self.settings);
             known.extend_from_slice(&session.parameters);
             for hook in &session.call.hooks {
-                sample.commands.extend(if let Step::Command { commands, .. } = &hook.step {
+                self.commands.extend(if let Step::Command { commands, .. } = &hook.step {
                     commands.clone()
                 } else {
                     Vec::new()
                 });
             }
         }
-        let plans: Vec<&Plan> = plans.iter().collect();
-        sample.datasets = Datasets::of(&plans, &settings);
-        let model = model_of(&plans, &mut sample.datasets, &settings);
+        if are_versions {
+            let mut seen = std::collections::HashSet::new();
+            known.retain(|(name, _)| seen.insert(name.to_lowercase()));
+            self.sessions.iter_mut().for_each(|session| session.parameters.clone_from(&known));
+        }
+        self.sessions.iter().map(|session| session.bind(&self.settings)).collect()
+    }
 
-        // Sessions that succeed count most, then those that write, then the targets that get rows.
-        let written =
-            |report: &Report| report.counts.iter().filter(|it| it.role == Role::Target && it.rows > 0).count();
-        let score = |reports: &[Report]| {
-            let succeeded = || reports.iter().filter(|it| it.failure.is_none());
-            (
-                succeeded().count(),
-                succeeded().filter(|it| written(it) > 0).count(),
-                succeeded().map(written).sum::<usize>(),
-            )
-        };
-        let runnable = plans.iter().filter(|plan| plan.problems.is_empty()).count();
-        let mut best: Option<(Self, Temper, u64)> = None;
-        for (temper, shift) in
-            [(Temper::Varied, 0), (Temper::Counted, 1), (Temper::Plain, 0), (Temper::Single, 0), (Temper::Single, 1)]
-        {
-            let (mut tried, seed) = (sample.clone(), options.seed.wrapping_add(shift << 32));
-            rows::fill(&model, &mut tried.datasets, options.rows.map(|rows| rows.min(MOST_TRIED)), temper, seed);
-            let root = scratch()?;
-            tried.write(root.path())?;
-            tried.reports = tried.run(root.path(), |_| true)?.into_iter().map(|it| it.1).collect::<Vec<_>>().into();
-            // Easier data is worth having only if more sessions succeed or write.
-            let (new, old) = (score(&tried.reports), best.as_ref().map(|it| score(&it.0.reports)));
-            if old.is_none_or(|old| (new.0, new.1) > (old.0, old.1)) {
-                best = Some((tried, temper, seed));
+    fn fill(mut self, are_versions: bool, options: Options) -> Result<Self> {
+        let plans = self.plans(are_versions);
+        let plans: Vec<&Plan> = plans.iter().collect();
+        self.datasets = Datasets::of(&plans, are_versions, &self.settings);
+        let mut model = model_of(&plans, &mut self.datasets, false, &self.settings);
+        let split = Some(model_of(&plans, &mut self.datasets, true, &self.settings))
+            .filter(|it| it.hands.len() > model.hands.len());
+        if are_versions {
+            model = split.filter(|_| options.seed % 2 == 0).unwrap_or(model);
+            model.contrast();
+            rows::fill(&model, &mut self.datasets, options.rows, Temper::Varied, options.seed);
+            if self.outcome(0)?.failure.is_some() && self.outcome(1)?.failure.is_some() {
+                let temper = if options.seed % 2 == 0 { Temper::Single } else { Temper::Counted };
+                rows::fill(&model, &mut self.datasets, options.rows, temper, options.seed);
             }
-            if new.1 == runnable || options.rows == Some(0) {
-                break;
+            return Ok(self);
+        }
+
+        let runnable = plans.iter().filter(|plan| plan.problems.is_empty()).count();
+        let mut best: Option<(Score, Self, &model::Model, Temper, u64)> = None;
+        let tempers = [Temper::Varied, Temper::Counted, Temper::Plain, Temper::Single, Temper::Single];
+        for (number, temper) in tempers.into_iter().enumerate() {
+            for model in [&model].into_iter().chain(&split) {
+                if best.as_ref().is_some_and(|it| it.0.writing == runnable && (number > 0 || it.0.is_full)) {
+                    break;
+                }
+                let (mut tried, seed) = (self.clone(), options.seed.wrapping_add((number as u64) << 32));
+                rows::fill(model, &mut tried.datasets, options.rows.map(|rows| rows.min(MOST_TRIED)), temper, seed);
+                tried.reports = tried.reports(false)?.into();
+                let score = Score::of(&tried.reports);
+                // Easier data is worth having only if more sessions succeed or write.
+                let is_better = |old: &Score| {
+                    score > *old && (number == 0 || (score.succeeded, score.writing) > (old.succeeded, old.writing))
+                };
+                if best.as_ref().is_none_or(|it| is_better(&it.0)) {
+                    best = Some((score, tried, model, temper, seed));
+                }
             }
         }
-        let (mut sample, temper, seed) = best.expect("at least one trial");
+        let (_, mut sample, model, temper, seed) = best.expect("at least one trial");
         if options.rows.is_some_and(|rows| rows > MOST_TRIED) {
-            rows::fill(&model, &mut sample.datasets, options.rows, temper, seed);
+            rows::fill(model, &mut sample.datasets, options.rows, temper, seed);
         }
         Ok(sample)
     }
@@ -258,19 +289,5 @@ impl<'r> Sample<'r> {
             self.global.push((name.clone(), datasets::file_name(&name)));
         }
         values.expand(path)
-    }
-
-    /// Runs the chosen sessions one after another, and nothing else, in a root that [`Sample::write`] has filled.
-    pub fn run(&self, root: &Path, chosen: impl Fn(&Session) -> bool) -> Result<Vec<(Plan, Report)>> {
-        let Settings { file_settings, replacements, parameters, service, .. } = self.settings.clone();
-        let settings =
-            Settings { file_settings, replacements, parameters, service, threads: Some(1), ..Settings::load(root)? };
-        let environment = Environment::new(settings, Store::open_existing(root)?, Arc::new(|_, _| {}));
-        let run = |session: &Session| {
-            let plan = session.bind(&environment.settings);
-            let report = engine::run(&plan, &environment);
-            (plan, report)
-        };
-        Ok(self.sessions.iter().filter(|it| chosen(it)).map(run).collect())
     }
 }

@@ -1,20 +1,23 @@
 //! What happens to one row of each dataset, as expressions over their columns.
 //!
-//! It only guides the search for rows, so it may be wrong: a group has one row, and no row comes before.
+//! It only guides the search for rows, so it may be wrong: a group has one row, and no row meets any but those made with it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::connect::database::converted;
 use crate::expr::{self, Call, Column, Context, Expr, Kernel, Language, Op, Outcome, RowError, Scope};
-use crate::value::{Date, PortType, Type, Value};
+use crate::repository::same_name;
+use crate::value::{Date, Owned, PortType, Type, Value};
 
 /// The index of a term, which [`Op::Port`] cites.
 pub type Id = usize;
 
 pub enum Term {
-    /// A dataset and one of its columns.
+    /// One of [`Model::hands`], and a column of its dataset.
     Column(usize, usize),
+    /// What a variable port held after the row before: one of [`Model::carried`].
+    Carried(usize),
     /// The row's number.
     Serial,
     Formula(Expr),
@@ -43,6 +46,18 @@ pub struct Model {
     pub unique: Vec<(usize, Vec<usize>)>,
     /// The datasets that queries only count or sum up.
     pub summed: Vec<usize>,
+    /// Each target's name, what is true where a row reaches it, and its ports.
+    pub outputs: Vec<(String, Id, Vec<(String, Id)>)>,
+    /// Each row that is made at a time: its dataset, and the instance that it is for, if instances do not share.
+    pub hands: Vec<(usize, String)>,
+    /// Each instance that reads a dataset gets a row of its own, as a header and a trailer must.
+    pub is_split: bool,
+    /// The instance whose terms are being added.
+    pub reader: String,
+    /// The values that `?1`, `?2` and so on stand for.
+    pub bound: Vec<Id>,
+    /// For each variable port that is read before it is set: its first value, where it is set, and to what.
+    pub carried: Vec<(Owned, Id, Id)>,
     pub now: Date,
     columns: HashMap<(usize, usize), Id>,
 }
@@ -129,10 +144,19 @@ impl Model {
         self.literal(Type::Integer, Value::Integer(n))
     }
 
+    pub fn hand(&mut self, dataset: usize) -> usize {
+        let hand = (dataset, if self.is_split { self.reader.to_lowercase() } else { String::new() });
+        self.hands.iter().position(|it| *it == hand).unwrap_or_else(|| {
+            self.hands.push(hand);
+            self.hands.len() - 1
+        })
+    }
+
     pub fn column(&mut self, dataset: usize, column: usize, ty: Type) -> Id {
-        let known = self.columns.get(&(dataset, column)).copied();
-        let id = known.unwrap_or_else(|| self.push(ty, Term::Column(dataset, column)));
-        *self.columns.entry((dataset, column)).or_insert(id)
+        let hand = self.hand(dataset);
+        let known = self.columns.get(&(hand, column)).copied();
+        let id = known.unwrap_or_else(|| self.push(ty, Term::Column(hand, column)));
+        *self.columns.entry((hand, column)).or_insert(id)
     }
 
     pub fn coerce(&mut self, id: Id, ty: Type) -> Id {
@@ -190,17 +214,32 @@ impl Model {
         [self.all([guard, condition]), self.all([guard, other])]
     }
 
-    /// The columns that `ids` are computed from.
+    /// Asks for rows on which two targets of one name get different things.
+    pub fn contrast(&mut self) {
+        let outputs = std::mem::take(&mut self.outputs);
+        for (at, (name, reached, ports)) in outputs.iter().enumerate() {
+            let Some((_, other, others)) = outputs[..at].iter().find(|it| same_name(&it.0, name)) else { continue };
+            let ways = [self.fork(*reached, *other)[1], self.fork(*other, *reached)[1]];
+            self.paths.splice(..0, [ways; 3].concat());
+            for (port, id) in ports {
+                let pair = others.iter().find(|it| same_name(&it.0, port)).and_then(|it| self.compare(*id, "<>", it.1));
+                let differs = pair.map(|differs| self.all([*reached, *other, differs]));
+                self.branches.extend(differs);
+            }
+        }
+    }
+
+    /// The datasets and columns that `ids` are computed from.
     pub fn columns_behind(&self, ids: &[Id]) -> Vec<(usize, usize)> {
         let (mut pending, mut seen, mut found) = (ids.to_vec(), std::collections::HashSet::new(), Vec::new());
         while let Some(id) = pending.pop() {
             match &self.terms[id].1 {
                 _ if !seen.insert(id) => {}
-                Term::Column(dataset, column) => found.push((*dataset, *column)),
+                Term::Column(hand, column) => found.push((self.hands[*hand].0, *column)),
                 Term::Formula(expr) => {
                     expr.walk(&mut |it| pending.extend(if let Op::Port(id) = it.op { Some(id) } else { None }))
                 }
-                Term::Serial => {}
+                Term::Serial | Term::Carried(_) => {}
             }
         }
         found

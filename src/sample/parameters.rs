@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use regex::Regex;
+
 use super::datasets::{Datasets, live};
 use super::{Session, model_of, rows};
 use crate::expr::{Expr, Op};
@@ -68,8 +70,8 @@ fn cost(plan: &Plan, settings: &Settings) -> usize {
     if refused > 0 {
         return refused * REFUSED;
     }
-    let mut datasets = Datasets::of(&[plan], settings);
-    rows::obstacles(&model_of(&[plan], &mut datasets, settings), &datasets)
+    let mut datasets = Datasets::of(&[plan], false, settings);
+    rows::obstacles(&model_of(&[plan], &mut datasets, true, settings), &datasets)
 }
 
 /// What to try for a string, likeliest first.
@@ -83,7 +85,7 @@ fn candidates(plan: &Plan, name: &str, settings: &Settings) -> Vec<String> {
         String::from_utf8_lossy(&text).into_owned()
     };
     let mut all: Vec<String> = formats.filter_map(|format| DateFormat::compile(format).ok()).map(date).collect();
-    all.extend(["1", &word(name), "1 = 1", " ", "'1'", "0", "Y", "N"].map(String::from));
+    all.extend(["1", " ", &word(name), "1 = 1", "'1'", "0", "Y", "N"].map(String::from));
     all.extend(literals.iter().filter(|it| it.len() < 30 && !it.contains(['\'', '\n', '\r'])).take(6).cloned());
     let mut seen = BTreeSet::new();
     all.retain(|it| seen.insert(it.clone()));
@@ -95,9 +97,29 @@ fn word(name: &str) -> String {
     super::datasets::file_name(name.rsplit('$').next().unwrap_or(name))
 }
 
+/// What fits where `mark` stands in SQL, if that is not a value: a name, a condition, or a clause that can be left out.
+fn by_context(sql: &str, mark: &str, name: &str) -> Option<String> {
+    static CONTEXTS: std::sync::LazyLock<[Regex; 3]> = std::sync::LazyLock::new(|| {
+        let end = r"\s*(?:$|\)|\x01|(?:AND|OR|ORDER|GROUP|UNION)\b)";
+        [
+            r"\b(?:FROM|JOIN|INTO|UPDATE|TABLE)\s+\x00|\x00[.\w]|[.\w]\x00".to_owned(),
+            format!(r"\b(?:WHERE|AND|OR|ON)[\s(]+\x00{end}"),
+            format!(r"[\w')\x01]\s+\x00{end}"),
+        ]
+        .map(|it| Regex::new(&format!("(?i){it}")).expect("a valid pattern"))
+    });
+    static OTHERS: std::sync::LazyLock<Regex> =
+        std::sync::LazyLock::new(|| Regex::new(r"'[^']*'|zq[0-9]+q").expect("a valid pattern"));
+    let code = sql::code(sql).replace(mark, "\0");
+    let code =
+        OTHERS.replace_all(&code, |found: &regex::Captures| if found[0].starts_with('\'') { "''" } else { "\x01" });
+    let values = [word(name), "1 = 1".into(), " ".into()];
+    CONTEXTS.iter().zip(values).find(|(context, _)| context.is_match(&code)).map(|it| it.1)
+}
+
 impl Session<'_> {
     /// Gives a value to each name that needs one. `known` are those of other sessions, which are tried first.
-    pub(super) fn choose_parameters(&mut self, known: &[(String, String)], settings: &Settings) -> Plan {
+    pub(super) fn choose_parameters(&mut self, known: &[(String, String)], settings: &Settings) {
         let mut plan = self.bind(settings);
         let declared = |name: &str| {
             self.call.mapping.into_iter().flat_map(|it| &it.variables).find(|it| same_name(&it.name, name))
@@ -114,19 +136,24 @@ impl Session<'_> {
         let types: Vec<_> =
             open.iter().map(|name| declared(name).map(|it| (it.ty.datatype, it.is_parameter))).collect();
 
-        // A word shows where it is pasted, and so whether it names something.
+        // A mark shows where a name is pasted, and so what it stands for.
         let unset: Vec<_> = open.iter().zip(&types).filter(|(name, _)| plan.parameters.get(name).is_none()).collect();
-        self.parameters = unset.iter().map(|(name, _)| ((*name).clone(), word(name))).collect();
-        let pasted = names(&self.bind(settings));
+        let mark = |number: usize| format!("zq{number}q");
+        self.parameters = unset.iter().enumerate().map(|(number, it)| (it.0.clone(), mark(number))).collect();
+        let marked = self.bind(settings);
+        let (pasted, sql) = (names(&marked), statements(&marked));
         self.parameters.clear();
-        for (name, ty) in unset {
-            let names_something = pasted.iter().any(|text| text.contains(&word(name))) || secrets::is_secret_name(name);
+        for (number, (name, ty)) in unset.into_iter().enumerate() {
+            let is_name = pasted.iter().any(|text| text.contains(&mark(number))) || secrets::is_secret_name(name);
+            let text = is_name
+                .then(|| word(name))
+                .or_else(|| sql.iter().find_map(|it| by_context(&it.0, &mark(number), name)));
             let value = match ty {
                 Some((Type::Date, true)) => {
                     Some((settings.clock() - chrono::Days::new(30)).format("%m/%d/%Y 00:00:00").to_string())
                 }
-                Some((Type::String, _)) | None if names_something => Some(word(name)),
-                // A variable is meant to start from nothing.
+                Some((Type::String, _)) | None => text.or(Some("1".into())),
+                // A variable that counts or holds a time is meant to start from nothing.
                 Some((_, false)) => None,
                 _ => Some("1".into()),
             };
@@ -150,7 +177,7 @@ impl Session<'_> {
             for value in values.into_iter().take((MOST_TRIALS / open.len()).max(8)) {
                 // A trial that is refused costs little.
                 if best == 0 || trials >= MOST_TRIALS && best < REFUSED {
-                    return plan;
+                    return;
                 }
                 let before = self.parameters.clone();
                 self.parameters.retain(|it| it.0 != *name);
@@ -163,6 +190,5 @@ impl Session<'_> {
                 }
             }
         }
-        plan
     }
 }

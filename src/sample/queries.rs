@@ -53,6 +53,9 @@ impl Model {
                         self.branches.extend(ids.iter().flatten());
                         return Some(self.any(ids.into_iter().flatten()));
                     }
+                    _ if let Some(number) = name.strip_prefix('?') => {
+                        return self.bound.get(number.parse::<usize>().ok()?.checked_sub(1)?).copied();
+                    }
                     "COUNT" | "ROWNUM" | "ROW_NUMBER" | "RANK" | "DENSE_RANK" => return Some(self.number(1)),
                     "NVL" | "ISNULL" | "IFNULL" | "COALESCE" | "MIN" | "MAX" | "SUM" | "AVG" => return *ids.first()?,
                     "CASE" => {

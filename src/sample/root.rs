@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use toml::Table;
 
-use super::datasets::{Dataset, Home};
+use super::datasets::{Dataset, Home, SCRIPT};
 use super::{Sample, xml};
 use crate::connect::database::Binding;
 use crate::connect::flat_file::{TargetColumn, source_bytes};
@@ -58,6 +58,9 @@ impl Sample<'_> {
             std::fs::create_dir_all(&directory).map_err(|error| Diagnostic::io("create", &directory, &error))?;
         }
         self.awaited.iter().try_for_each(|file| write(&root.join(file), b""))?;
+        if self.datasets.has_script {
+            write(&root.join("SrcFiles").join(SCRIPT), b"SELECT 1;\n")?;
+        }
         let settings = Arc::new(Settings { root: root.clone(), ..Settings::default() });
         let mut databases = BTreeMap::new();
         let open = |url: &str| Binding::new("the sample", url, &settings)?.open(true, Vec::new());

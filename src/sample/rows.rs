@@ -7,16 +7,19 @@ use fastrand::Rng;
 
 use super::datasets::Datasets;
 use super::model::{Id, Model};
-use super::solver::{Solver, Wish};
+use super::solver::{Solver, Start, Wish};
 use super::values;
 use crate::value::{Owned, Value};
 
 /// With no number asked for, there are at least so many rows, and more while some way is left to take.
 const USUAL: usize = 20;
 const MOST_UNASKED: usize = 100;
-/// How often a row is begun again before its aim is given up.
+/// How many rows must fail a check before it is given up.
 const ATTEMPTS: usize = 4;
 const BRANCHES_A_ROW: usize = 12;
+/// The rows that are all NULL and all at their boundaries, as far as the job bears it.
+const ALL_NULL: usize = 3;
+const ALL_FULL: usize = 4;
 
 /// How hard the data is on a job, hardest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,12 +43,25 @@ struct Maker<'m> {
 }
 
 /// What one row of each dataset is made for.
-#[derive(Default)]
+#[derive(Clone)]
 struct Aim<'a> {
-    serial: usize,
+    start: Start<'a>,
     varied: bool,
     must: Option<Id>,
     may: Vec<(Id, Wish<'a>)>,
+}
+
+/// The variable ports' values after a row.
+fn carried(solver: &mut Solver, model: &Model, before: &[Owned]) -> Vec<Owned> {
+    let next = |(&(_, guard, id), before): (&(Owned, Id, Id), &Owned)| match solver.term(id) {
+        Ok(value) if solver.holds(guard) => value.into(),
+        _ => before.clone(),
+    };
+    model.carried.iter().zip(before).map(next).collect()
+}
+
+fn first_values(model: &Model) -> Vec<Owned> {
+    model.carried.iter().map(|it| it.0.clone()).collect()
 }
 
 fn faults(solver: &mut Solver, checks: &[(Id, Id)]) -> Vec<(Id, Id)> {
@@ -58,14 +74,14 @@ impl<'m> Maker<'m> {
     where
         'm: 'a,
     {
-        let (model, random) = (self.model, &mut self.random);
-        let mut solver = Solver::new(model, self.datasets, aim.serial, random.fork(), arena);
-        for (dataset, cells) in self.datasets.all.iter().zip(&mut solver.cells).filter(|_| aim.varied) {
-            for (column, cell) in dataset.columns.iter().zip(cells) {
-                let is_null = aim.serial == 3 || aim.serial % 5 == 3 && random.u8(..3) == 0;
+        let (model, random, serial) = (self.model, &mut self.random, aim.start.serial);
+        let mut solver = Solver::new(model, self.datasets, aim.start, random.fork(), arena);
+        for (hand, cells) in model.hands.iter().zip(&mut solver.cells).filter(|_| aim.varied) {
+            for (column, cell) in self.datasets.all[hand.0].columns.iter().zip(cells) {
+                let is_null = serial == ALL_NULL || serial % 5 == 3 && random.u8(..3) == 0;
                 if is_null && column.nullable && !column.key {
                     *cell = Value::Null;
-                } else if aim.serial == 4 || aim.serial % 5 == 4 && random.u8(..3) == 0 {
+                } else if serial == ALL_FULL || serial % 5 == 4 && random.u8(..3) == 0 {
                     *cell = values::boundary(column, *cell, arena);
                 }
             }
@@ -80,7 +96,9 @@ impl<'m> Maker<'m> {
         }
         let mut targets = model.targets.clone();
         random.shuffle(&mut targets);
-        let habits = model.habits.iter().filter(|_| !aim.varied || aim.serial < 2 || random.u8(..4) > 0);
+        let is_bare = aim.varied && [ALL_NULL, ALL_FULL].contains(&serial);
+        targets.retain(|_| !is_bare && (!aim.varied || serial < 2 || random.bool()));
+        let habits = model.habits.iter().filter(|_| !aim.varied || serial < 2 || !is_bare && random.u8(..4) > 0);
         let habits: Vec<_> = habits.map(|&id| (id, Wish::Truth(true))).collect();
         // Keys are matched both before and after the values that they are made from are settled.
         let reach = targets.iter().map(|&id| (id, Wish::Truth(true)));
@@ -107,8 +125,9 @@ impl<'m> Maker<'m> {
         let (mut hopeless, mut missed) = (self.checks.clone(), self.model.targets.clone());
         for serial in 0..ATTEMPTS + missed.len() {
             let must = missed.get(serial % missed.len().max(1)).copied();
-            let arena = Bump::new();
-            let (mut solver, failed) = self.attempt(&Aim { serial, must, ..Aim::default() }, &arena);
+            let (arena, carried) = (Bump::new(), first_values(self.model));
+            let aim = Aim { start: Start { serial, carried: &carried }, varied: false, must, may: Vec::new() };
+            let (mut solver, failed) = self.attempt(&aim, &arena);
             let failed: HashSet<_> = failed.into_iter().collect();
             hopeless.retain(|check| failed.contains(check));
             missed.retain(|&target| !solver.holds(target));
@@ -126,7 +145,7 @@ pub fn obstacles(model: &Model, datasets: &Datasets) -> usize {
     Maker { model, datasets, random: Rng::with_seed(0), checks: model.checks.clone() }.calibrate()
 }
 
-/// A row of each dataset, and the values of each of the model's orders.
+/// A row for each hand, and the values of each of the model's orders.
 type Made = (Vec<Vec<Owned>>, Vec<Vec<Owned>>);
 
 pub fn fill(model: &Model, datasets: &mut Datasets, rows: Option<usize>, temper: Temper, seed: u64) {
@@ -136,55 +155,73 @@ pub fn fill(model: &Model, datasets: &mut Datasets, rows: Option<usize>, temper:
     let mut ways: VecDeque<Id> = model.targets.iter().chain(model.paths.iter().filter(|_| varied)).copied().collect();
     let mut branches: VecDeque<Id> = model.branches.iter().copied().filter(|_| varied).collect();
     let (mut made, mut groups) = (Vec::<Made>::new(), Vec::<(Id, Owned)>::new());
-    let (mut reachable, mut arena) = (Vec::new(), Bump::new());
+    let (mut reached, mut missed) = (Vec::new(), VecDeque::from(model.targets.clone()));
+    let (mut state, mut arena) = (first_values(model), Bump::new());
     while made.len() < rows.unwrap_or(if ways.is_empty() && branches.is_empty() { USUAL } else { MOST_UNASKED }) {
         arena.reset();
-        let (serial, way) = (made.len(), ways.pop_front());
-        let must = way.or_else(|| branches.pop_front()).or_else(|| maker.random.choice(&reachable).copied());
-        let previous = std::mem::take(&mut groups);
-        let mut aim = Aim { serial, varied, must, may: Vec::new() };
-        aim.may.extend(branches.iter().take(BRANCHES_A_ROW).filter(|_| serial > 4).map(|&id| (id, Wish::Truth(true))));
-        aim.may.extend(previous.iter().filter(|_| serial % 3 > 0).map(|(id, value)| (*id, Wish::Is(value.get()))));
-        branches.rotate_left(branches.len().min(if serial > 4 { BRANCHES_A_ROW } else { 0 }));
+        let (serial, previous, before) = (made.len(), std::mem::take(&mut groups), std::mem::take(&mut state));
+        let is_bare = varied && [ALL_NULL, ALL_FULL].contains(&serial);
+        let must = (!is_bare).then(|| {
+            ways.pop_front().or_else(|| branches.pop_front()).or_else(|| maker.random.choice(&reached).copied())
+        });
+        let plain = Aim { start: Start { serial, carried: &before }, varied, must: must.flatten(), may: Vec::new() };
+        let mut full = plain.clone();
+        let taken = if serial > ALL_FULL { branches.len().min(BRANCHES_A_ROW) } else { 0 };
+        full.may.extend(branches.iter().take(taken).map(|&id| (id, Wish::Truth(true))));
+        branches.rotate_left(taken);
+        full.may.extend(
+            previous.iter().filter(|_| serial % 3 > 0 && !is_bare).map(|(id, value)| (*id, Wish::Is(value.get()))),
+        );
+        let easy = Aim { varied: false, must: maker.random.choice(&reached).copied(), ..plain.clone() };
+        // What the last row left in a variable port may open the way to a target that no row has reached.
+        missed.rotate_left(missed.len().min(1));
+        let late = missed.front().filter(|_| serial > ALL_FULL && serial < MOST_UNASKED && !model.carried.is_empty());
+        let late = late.map(|&target| Aim { must: Some(target), ..easy.clone() });
+        let last = Aim { must: None, ..easy.clone() };
         let mut chosen = None;
-        for attempt in 0..ATTEMPTS + 2 {
-            let (mut solver, failed) = maker.attempt(&aim, &arena);
-            let achieved = aim.must.is_none_or(|id| solver.holds(id));
+        for aim in late.iter().chain([&full, &full, &plain, &plain, &easy, &easy, &last]) {
+            let (mut solver, failed) = maker.attempt(aim, &arena);
+            let is_good = failed.is_empty() && aim.must.is_none_or(|id| solver.holds(id));
             chosen = Some(solver);
-            if failed.is_empty() && achieved {
+            if is_good {
                 break;
-            } else if attempt == 1 {
-                aim.may.clear();
-            } else if attempt + 1 >= ATTEMPTS {
-                aim = Aim { serial, must: maker.random.choice(&reachable).copied(), ..Aim::default() };
             }
         }
         let mut solver = chosen.expect("at least one attempt");
-        reachable.extend(model.targets.iter().filter(|&&id| serial < MOST_UNASKED && solver.holds(id)));
-        ways.retain(|&id| !solver.holds(id));
-        branches.retain(|&id| !solver.holds(id));
+        reached.extend(missed.iter().filter(|&&id| solver.holds(id)));
+        [&mut ways, &mut branches, &mut missed].into_iter().for_each(|left| left.retain(|&id| !solver.holds(id)));
+        state = carried(&mut solver, model, &before);
         let mut value = |&id: &Id| Owned::from(solver.term(id).unwrap_or_default());
         groups = model.groups.iter().flatten().map(|id| (*id, value(id))).collect();
         let keys = model.orders.iter().map(|order| order.iter().map(&mut value).collect()).collect();
         made.push((solver.cells.iter().map(|row| row.iter().map(|&it| it.into()).collect()).collect(), keys));
     }
-    deal(model, datasets, made, temper);
+    deal(model, datasets, made, temper, rows.filter(|_| temper != Temper::Single));
 }
 
 /// Gives each dataset its rows, in the order that it needs and with no key twice.
-fn deal(model: &Model, datasets: &mut Datasets, mut made: Vec<Made>, temper: Temper) {
+fn deal(model: &Model, datasets: &mut Datasets, mut made: Vec<Made>, temper: Temper, limit: Option<usize>) {
     let sorted: Vec<_> = model.orders.iter().map(|order| model.columns_behind(order)).collect();
     for (number, dataset) in datasets.all.iter_mut().enumerate().filter(|(_, it)| it.is_read) {
         let key: Vec<usize> = (0..dataset.columns.len()).filter(|&at| dataset.columns[at].key).collect();
         let unique = model.unique.iter().filter(|it| it.0 == number).map(|it| &it.1);
         let mut keys: Vec<_> = unique.chain((!key.is_empty()).then_some(&key)).map(|it| (it, HashSet::new())).collect();
-        let most = if temper > Temper::Varied && model.summed.contains(&number) { 1 } else { usize::MAX };
-        let rows = made.iter_mut().map(|it| std::mem::take(&mut it.0[number])).enumerate();
+        let hands: Vec<usize> = (0..model.hands.len()).filter(|&hand| model.hands[hand].0 == number).collect();
+        let most = if temper > Temper::Varied && model.summed.contains(&number) {
+            hands.len()
+        } else {
+            limit.unwrap_or(usize::MAX)
+        };
+        let rows = made
+            .iter_mut()
+            .enumerate()
+            .flat_map(|(serial, it)| hands.iter().map(move |&hand| (serial, std::mem::take(&mut it.0[hand]))));
         let is_new = |(_, row): &(usize, Vec<Owned>)| {
             keys.iter_mut()
                 .all(|(key, seen)| seen.insert(format!("{:?}", key.iter().map(|&at| &row[at]).collect::<Vec<_>>())))
         };
-        dataset.rows = rows.filter(is_new).take(most).collect();
+        let has_home = !matches!(&dataset.home, super::Home::File { files, .. } if files.is_empty());
+        dataset.rows = rows.filter(is_new).take(if has_home { most } else { 0 }).collect();
         // The longest order is likeliest to imply the others.
         let orders = (0..sorted.len()).filter(|&order| sorted[order].iter().any(|it| it.0 == number));
         if let Some(order) = orders.rev().max_by_key(|&order| model.orders[order].len()) {

@@ -11,10 +11,10 @@ use super::model::{Id, Model, Term};
 use super::values;
 use crate::connect::database::converted;
 use crate::expr::{self, Cell, Context, Expr, Op, Outcome, RowError, RowType, Running};
-use crate::value::Value;
+use crate::value::{Owned, Value};
 
 /// The guesses that one wish may take.
-const FUEL: usize = 400;
+const FUEL: usize = 1000;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Wish<'a> {
@@ -30,13 +30,20 @@ pub enum Wish<'a> {
 /// Wishes for some operands, by their places, which together may fulfil a wish for the whole.
 pub type Guess<'a> = Vec<(usize, Wish<'a>)>;
 
+/// What the rows before have left.
+#[derive(Clone, Copy)]
+pub struct Start<'a> {
+    pub serial: usize,
+    pub carried: &'a [Owned],
+}
+
 pub struct Solver<'a> {
     model: &'a Model,
     datasets: &'a Datasets,
     pub context: Context<'a>,
     pub random: Rng,
-    serial: usize,
-    /// By dataset and column.
+    start: Start<'a>,
+    /// By hand and column.
     pub cells: Vec<Vec<Value<'a>>>,
     /// The cells that were changed, each with the value before.
     undo: Vec<(usize, usize, Value<'a>)>,
@@ -44,6 +51,8 @@ pub struct Solver<'a> {
     known: Vec<(usize, Cell<'a>)>,
     version: usize,
     fuel: usize,
+    /// No cell that a wish has set may be changed.
+    careful: bool,
 }
 
 impl<'a> expr::Row<'a> for Solver<'a> {
@@ -51,7 +60,8 @@ impl<'a> expr::Row<'a> for Solver<'a> {
         if self.known[id].0 != self.version {
             let value = match &self.model.terms[id].1 {
                 &Term::Column(dataset, column) => Ok(self.cells[dataset][column]),
-                Term::Serial => Ok(Value::Integer(self.serial as i64 + 1)),
+                Term::Serial => Ok(Value::Integer(self.start.serial as i64 + 1)),
+                &Term::Carried(number) => Ok(self.start.carried[number].get()),
                 Term::Formula(expr) => self.value(expr),
             };
             self.known[id] = (self.version, value.map(|value| &*self.context.arena.alloc(value)));
@@ -69,17 +79,32 @@ impl<'a> expr::Row<'a> for Solver<'a> {
 }
 
 impl<'a> Solver<'a> {
-    pub fn new(model: &'a Model, datasets: &'a Datasets, serial: usize, mut random: Rng, arena: &'a Bump) -> Self {
-        let row = |dataset: &super::Dataset| {
+    pub fn new(model: &'a Model, datasets: &'a Datasets, start: Start<'a>, mut random: Rng, arena: &'a Bump) -> Self {
+        let row = |(hand, &(number, _)): (usize, &(usize, String))| {
+            let dataset = &datasets.all[number];
+            let among = |hands: &[(usize, String)]| hands.iter().filter(|it| it.0 == number).count();
+            let serial = start.serial * among(&model.hands) + among(&model.hands[..hand]);
             let value = |(at, column)| match dataset.redefines(at) {
                 true => Value::Null,
                 false => values::ordinary(column, serial, model.now, &mut random, arena),
             };
-            dataset.columns.iter().filter(|_| dataset.is_read).enumerate().map(value).collect()
+            dataset.columns.iter().enumerate().map(value).collect()
         };
-        let cells = datasets.all.iter().map(row).collect();
+        let cells = model.hands.iter().enumerate().map(row).collect();
         let (context, known) = (Context { arena, now: model.now }, vec![(0, Ok(&Value::Null)); model.terms.len()]);
-        Self { model, datasets, context, random, serial, cells, undo: Vec::new(), known, version: 1, fuel: 0 }
+        Self {
+            model,
+            datasets,
+            context,
+            random,
+            start,
+            cells,
+            undo: Vec::new(),
+            known,
+            version: 1,
+            fuel: 0,
+            careful: false,
+        }
     }
 
     pub fn value(&mut self, expr: &'a Expr) -> Outcome<'a> {
@@ -96,7 +121,13 @@ impl<'a> Solver<'a> {
     }
 
     fn fulfils(&self, value: Outcome<'a>, wish: Wish<'a>, ty: crate::value::Type) -> bool {
-        let same = |value: Value<'a>, other| converted(other, ty, self.context.arena) == Some(value);
+        let same = |value: Value<'a>, other: Value<'a>| match (value, converted(other, ty, self.context.arena)) {
+            // Blanks around a number change nothing.
+            (Value::String(text), Some(Value::String(number))) if !matches!(other, Value::String(_)) => {
+                text.trim() == number
+            }
+            (value, other) => other == Some(value),
+        };
         value.is_ok_and(|value| match wish {
             Wish::Is(wanted) => same(value, wanted),
             Wish::Not(unwanted) => !value.is_null() && !same(value, unwanted),
@@ -107,8 +138,18 @@ impl<'a> Solver<'a> {
 
     /// Whether the term ends as wished. If not, nothing has changed.
     pub fn wish(&mut self, id: Id, wish: Wish<'a>) -> bool {
-        self.fuel = FUEL;
-        self.wish_term(id, wish)
+        self.gently(|solver| {
+            solver.fuel = FUEL;
+            solver.wish_term(id, wish)
+        })
+    }
+
+    /// Tries first without spoiling what earlier wishes did.
+    fn gently(&mut self, attempt: impl Fn(&mut Self) -> bool) -> bool {
+        let was_careful = std::mem::replace(&mut self.careful, true);
+        let done = attempt(self);
+        self.careful = was_careful;
+        done || !was_careful && attempt(self)
     }
 
     fn wish_term(&mut self, id: Id, wish: Wish<'a>) -> bool {
@@ -119,8 +160,10 @@ impl<'a> Solver<'a> {
         }
         match term {
             Term::Formula(expr) => self.change(expr, wish),
-            Term::Serial => false,
-            &Term::Column(dataset, at) => {
+            Term::Serial | Term::Carried(_) => false,
+            &Term::Column(hand, at) if self.careful && self.undo.iter().any(|it| (it.0, it.1) == (hand, at)) => false,
+            &Term::Column(hand, at) => {
+                let dataset = self.model.hands[hand].0;
                 let (column, arena) = (&self.datasets.all[dataset].columns[at], self.context.arena);
                 let wanted = match wish {
                     Wish::Is(value) => value,
@@ -128,7 +171,7 @@ impl<'a> Solver<'a> {
                     // Far from the numbers of the rows, so that it matches none of them.
                     _ => values::ordinary(
                         column,
-                        self.serial + self.random.usize(500..900),
+                        self.start.serial + self.random.usize(500..900),
                         self.model.now,
                         &mut self.random,
                         arena,
@@ -137,8 +180,8 @@ impl<'a> Solver<'a> {
                 let fitted =
                     values::fitted(column, wanted, arena).filter(|value| self.datasets.all[dataset].can_hold(value));
                 let Some(value) = fitted.filter(|&value| self.fulfils(Ok(value), wish, *ty)) else { return false };
-                let Some(cell) = self.cells[dataset].get_mut(at) else { return false };
-                self.undo.push((dataset, at, std::mem::replace(cell, value)));
+
+                self.undo.push((hand, at, std::mem::replace(&mut self.cells[hand][at], value)));
                 self.version += 1;
                 true
             }
@@ -171,9 +214,12 @@ impl<'a> Solver<'a> {
                 continue;
             }
             self.fuel -= usize::from(!guess.is_empty());
-            // A later wish may spoil an earlier one, which then gets a second turn.
-            for _ in 0..guess.len().clamp(1, 2) {
-                let granted = guess.iter().all(|&(at, wish)| self.wish_expr(&expr.arguments[at], wish));
+            // A later wish may spoil an earlier one, which then gets another turn.
+            for _ in 0..guess.len().clamp(1, 3) {
+                let granted = guess.iter().all(|&(at, wish)| match guess.len() {
+                    1 => self.wish_expr(&expr.arguments[at], wish),
+                    _ => self.gently(|solver| solver.wish_expr(&expr.arguments[at], wish)),
+                });
                 let value = self.value(expr);
                 if self.fulfils(value, wish, expr.ty) {
                     return true;

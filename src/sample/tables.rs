@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::datasets::{Dataset, Datasets, Home, file_name, live};
+use super::datasets::{Dataset, Datasets, Home, live};
 use crate::plan::{Node, Plan, Query, Source, TableColumn, TableDefinition, Transformation};
 use crate::repository::same_name;
 use crate::sql::{self, Formula, Kind, Schema, Shape};
@@ -32,7 +32,7 @@ pub(super) struct Tables<'d> {
 impl Schema for Tables<'_> {
     fn table(&mut self, schema: Option<&str>, name: &str) -> usize {
         let schema = schema.map(str::to_lowercase).filter(|schema| schema != "dbo");
-        let connection = file_name(&self.connection.to_lowercase());
+        let connection = self.datasets.directory(self.connection);
         let own = schema.clone().filter(|it| {
             !it.contains(['/', '\\']) && self.datasets.schemas.contains(&(connection.clone(), it.clone()))
         });
@@ -126,7 +126,7 @@ impl Datasets {
             let (name, mut tables) = (&used.connection.name, scratch.on(&used.connection.name));
             used.tables.iter().for_each(|table| _ = tables.table(table.schema.as_deref(), &table.name));
             used.statements().for_each(|text| drop(sql::shape(text, used.connection.dialect, &mut tables)));
-            let directory = file_name(&name.to_lowercase());
+            let directory = self.directory(name);
             for (table, schema) in tables.named {
                 schemas.entry((directory.clone(), table)).or_default().extend(schema);
             }

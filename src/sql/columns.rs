@@ -21,6 +21,8 @@ pub struct ColumnName {
 pub struct Reads {
     /// What gives each result its value. Empty if the query has a `*`.
     pub results: Vec<BTreeSet<ColumnName>>,
+    /// The name of each result; empty where it has none.
+    pub names: Vec<String>,
     /// What decides which rows come, or their order.
     pub conditions: BTreeSet<ColumnName>,
 }
@@ -44,6 +46,9 @@ pub fn reads(query: &str) -> Option<Reads> {
                 {
                     return Some(Reads { results: Vec::new(), ..reads });
                 }
+                // The leftmost SELECT, which names the results, comes last.
+                reads.names =
+                    select.projection.iter().map(|it| super::rewrite::result_name(it).unwrap_or_default()).collect();
                 reads.results.resize(reads.results.len().max(select.projection.len()), BTreeSet::new());
                 for (result, item) in reads.results.iter_mut().zip(&select.projection) {
                     result.extend(names.resolve(&cited(item)));

@@ -179,7 +179,7 @@ fn projection(statement: &Statement) -> &[SelectItem] {
     }
 }
 
-fn result_name(item: &SelectItem) -> Option<String> {
+pub(super) fn result_name(item: &SelectItem) -> Option<String> {
     match item {
         SelectItem::ExprWithAlias { alias: name, .. } | SelectItem::UnnamedExpr(Expr::Identifier(name)) => {
             Some(name.value.clone())

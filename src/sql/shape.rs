@@ -241,6 +241,7 @@ impl Reader<'_> {
             }
             Expr::Value(value) => match &value.value {
                 Value::Number(digits, _) => Formula::Number(digits.clone()),
+                Value::Placeholder(name) => call(name, []),
                 other => other.clone().into_string().map_or(call("NULL", []), Formula::Text),
             },
             Expr::TypedString(typed) => {

@@ -1,11 +1,13 @@
 //! Changes each attribute of an export in turn. The diff must report it unless it is on the noise list, and must say
 //! `changed` if a run then writes something else.
 
+mod rounds;
+
 use std::collections::BTreeMap;
+use std::fs;
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::{fs, slice};
 
 use offcenter::diff::{Verdict, compare};
 use offcenter::repository::Repository;
@@ -27,8 +29,21 @@ struct Export {
     job: Option<(PathBuf, Vec<String>)>,
 }
 
+struct Element {
+    tag: String,
+    name: String,
+    /// The definition that it is an instance of.
+    cites: String,
+    parent: Option<usize>,
+    /// Where its start tag starts and ends, and where all of it ends.
+    start: usize,
+    opened: usize,
+    end: usize,
+}
+
 struct Site {
     export: usize,
+    element: usize,
     /// The element, its parent's kind, the option that it sets, and the attribute.
     kind: String,
     attribute: String,
@@ -46,13 +61,15 @@ impl Export {
         text.contains("<POWERMART").then_some(Self { path, text, job })
     }
 
-    fn sites(&self, export: usize) -> Vec<Site> {
+    fn parse(&self, export: usize) -> (Vec<Element>, Vec<Site>) {
         let tags = Regex::new(r#"(?s)<!--.*?-->|</\w+\s*>|<(\w+)((?:\s+\w+\s*=\s*"[^"]*")*)\s*(/?)>"#).unwrap();
         let attributes = Regex::new(r#"(\w+)\s*=\s*"([^"]*)""#).unwrap();
-        let (mut sites, mut open) = (Vec::new(), Vec::<(&str, &str, usize)>::new());
+        let (mut sites, mut open) = (Vec::new(), Vec::<(&str, &str, usize, usize)>::new());
+        let mut elements: Vec<Element> = Vec::new();
         for found in tags.captures_iter(&self.text) {
             let (Some(tag), Some(body)) = (found.get(1).map(|it| it.as_str()), found.get(2)) else {
-                open.truncate(open.len() - usize::from(found[0].starts_with("</")));
+                let closed = open.pop_if(|_| found[0].starts_with("</"));
+                closed.into_iter().for_each(|it| elements[it.3].end = found.get_match().end());
                 continue;
             };
             let pairs: Vec<_> = attributes
@@ -60,7 +77,7 @@ impl Export {
                 .map(|it| (it.get(1).unwrap().as_str(), it.get(2).unwrap()))
                 .collect();
             let get = |name: &str| pairs.iter().find(|it| it.0 == name).map_or("", |it| it.1.as_str());
-            let (parent, parent_kind, start) = open.last().copied().unwrap_or_default();
+            let (parent, parent_kind, start, _) = open.last().copied().unwrap_or_default();
             let siblings = || self.text[start..].split(&format!("</{parent}>")).next().unwrap();
             let is_noise = |name: &str| {
                 NOISE.contains(&name)
@@ -75,34 +92,92 @@ impl Export {
                 pairs.iter().map(|(name, value)| (*name, body.start() + value.start()..body.start() + value.end()));
             for (name, value) in values.chain([(UNKNOWN, body.end()..body.end())]) {
                 let kind = format!("{parent} {parent_kind}/{tag} {option}/{name}");
-                sites.push(Site { export, kind, attribute: name.into(), value, is_noise: is_noise(name) });
+                sites.push(Site {
+                    export,
+                    element: elements.len(),
+                    kind,
+                    attribute: name.into(),
+                    value,
+                    is_noise: is_noise(name),
+                });
             }
+            let (name, cites) = (get("NAME").into(), [get("TRANSFORMATION_NAME"), get("TASKNAME")].concat());
+            let Range { start, end } = found.get_match().range();
+            elements.push(Element {
+                tag: tag.into(),
+                name,
+                cites,
+                parent: open.last().map(|it| it.3),
+                start,
+                opened: end,
+                end,
+            });
             if found[3].is_empty() {
-                open.push((tag, if get("TYPE").is_empty() { get("DATABASETYPE") } else { get("TYPE") }, body.end()));
+                open.push((
+                    tag,
+                    if get("TYPE").is_empty() { get("DATABASETYPE") } else { get("TYPE") },
+                    body.end(),
+                    elements.len() - 1,
+                ));
             }
         }
-        sites
+        (elements, sites)
     }
 
-    /// The files that it writes with `text` in its place.
+    fn miss(&self, cause: &str, site: &Site) -> String {
+        format!("{cause}: {} at {}:{}", site.kind, self.path.display(), self.text[..site.value.start].lines().count())
+    }
+
+    /// The files and tables that it writes with `text` in its place.
     fn run(&self, text: &str) -> Option<BTreeMap<PathBuf, Vec<u8>>> {
         let ((directory, arguments), root) = (self.job.as_ref()?, tempfile::tempdir().unwrap());
-        for file in files(directory) {
+        let is_input = |file: &PathBuf| !file.iter().any(|it| it == "TgtFiles" || it == ".offcenter");
+        for file in files(directory).into_iter().filter(is_input) {
             let copy = root.path().join(file.strip_prefix(directory).unwrap());
             fs::create_dir_all(copy.parent().unwrap()).unwrap();
             fs::write(copy, if file == self.path { bytes(text) } else { fs::read(&file).unwrap() }).unwrap();
         }
         fs::create_dir(root.path().join("written")).unwrap();
-        let fixed = ["run", "--skip-commands", "--now", "2024-01-31T08:00:00", "--target-dir", "written"];
+        let fixed = ["run", "--skip-commands", "--now", "2024-01-31T08:00:00", "--chain-limit=20"];
         offcenter(root.path(), &fixed.into_iter().chain(arguments.iter().map(String::as_str)).collect::<Vec<_>>());
-        let written = root.path().join("written");
-        Some(
-            files(&written)
-                .into_iter()
-                .map(|it| (it.strip_prefix(&written).unwrap().into(), fs::read(&it).unwrap()))
-                .collect(),
-        )
+        let written = ["written", "TgtFiles"].into_iter().flat_map(|it| files(&root.path().join(it)));
+        Some(written.map(|it| (it.strip_prefix(root.path()).unwrap().into(), content(&it))).collect())
     }
+}
+
+/// A database's pages may differ where its rows do not.
+fn content(file: &Path) -> Vec<u8> {
+    if file.extension().is_none_or(|it| it != "db") {
+        return fs::read(file).unwrap();
+    }
+    let database = rusqlite::Connection::open(file).unwrap();
+    let rows = |query: &str| -> Vec<Vec<rusqlite::types::Value>> {
+        let mut statement = database.prepare(query).unwrap();
+        let width = statement.column_count();
+        statement.query_map([], |row| (0..width).map(|at| row.get(at)).collect()).unwrap().map(Result::unwrap).collect()
+    };
+    let table = |row: &Vec<_>| {
+        let rusqlite::types::Value::Text(name) = &row[0] else { panic!("a table has a name") };
+        format!("{name} {:?}\n", rows(&format!("SELECT * FROM \"{name}\"")))
+    };
+    rows("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name")
+        .iter()
+        .map(table)
+        .collect::<String>()
+        .into()
+}
+
+/// `None` if it cannot be read.
+fn load(text: &str) -> Option<Repository> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(file.path(), bytes(text)).unwrap();
+    let (repository, unreadable) = Repository::load(&[file.path().into()]);
+    unreadable.is_empty().then_some(repository)
+}
+
+/// A mutant that cannot be read gets no verdict, which is never taken for `equivalent`.
+fn verdict(original: &Repository, mutant: &str) -> Verdict {
+    load(mutant).map_or(Verdict::Changed, |mutant| compare([original, &mutant], None).verdict())
 }
 
 fn bytes(text: &str) -> Vec<u8> {
@@ -130,7 +205,7 @@ fn mutations(site: &Site, value: &str) -> Vec<String> {
 /// Tries at most `each` attributes of each kind.
 fn mutate(exports: &[Export], each: usize) {
     let mut kinds: BTreeMap<String, Vec<Site>> = BTreeMap::new();
-    let sites: Vec<_> = exports.par_iter().enumerate().flat_map_iter(|(index, export)| export.sites(index)).collect();
+    let sites: Vec<_> = exports.par_iter().enumerate().flat_map_iter(|(index, export)| export.parse(index).1).collect();
     let total = sites.len();
     sites.into_iter().for_each(|site| kinds.entry(site.kind.clone()).or_default().push(site));
     let value = |site: &Site| &exports[site.export].text[site.value.clone()];
@@ -139,8 +214,7 @@ fn mutate(exports: &[Export], each: usize) {
     kinds.values_mut().for_each(|sites| sites.sort_by_key(draw));
     let chosen: Vec<_> =
         kinds.values().flat_map(|sites| sites.iter().take(each).map(move |site| (site, sites))).collect();
-    let originals: Vec<_> =
-        exports.par_iter().map(|it| (Repository::load(slice::from_ref(&it.path)).0, it.run(&it.text))).collect();
+    let originals: Vec<_> = exports.par_iter().map(|it| (load(&it.text).unwrap(), it.run(&it.text))).collect();
     assert!(
         originals.iter().flat_map(|it| &it.1).all(|written| !written.is_empty()),
         "an export that should run writes nothing"
@@ -149,16 +223,10 @@ fn mutate(exports: &[Export], each: usize) {
     let try_site = |&(site, alike): &(&Site, &Vec<Site>)| {
         let (export, (original, written)) = (&exports[site.export], &originals[site.export]);
         let (mut counts, mut misses) = ([0; 2], Vec::new());
-        let line = || export.text[..site.value.start].lines().count();
-        let mut miss =
-            |cause: &str| misses.push(format!("{cause}: {} at {}:{}", site.kind, export.path.display(), line()));
+        let mut miss = |cause: &str| misses.push(export.miss(cause, site));
         let mut verdict = |new: &str| {
             let text = [&export.text[..site.value.start], new, &export.text[site.value.end..]].concat();
-            let file = tempfile::NamedTempFile::new().unwrap();
-            fs::write(file.path(), bytes(&text)).unwrap();
-            let (mutant, unreadable) = Repository::load(&[file.path().into()]);
-            let verdict =
-                if unreadable.is_empty() { compare([original, &mutant], None).verdict() } else { Verdict::Changed };
+            let verdict = verdict(original, &text);
             counts[0] += 1;
             if verdict != Verdict::Changed && written.is_some() {
                 counts[1] += 1;
@@ -191,14 +259,37 @@ fn mutate(exports: &[Export], each: usize) {
     assert!(mutants > 0 && misses.is_empty(), "{}", misses.join("\n"));
 }
 
+/// The exports of the samples that `chosen` takes by name, each with the job that runs it.
+fn samples(chosen: impl Fn(&str) -> bool) -> Vec<Export> {
+    let samples =
+        fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("samples")).unwrap().map(|it| it.unwrap().path());
+    let mut exports = Vec::new();
+    for sample in samples.filter(|it| chosen(it.file_name().unwrap().to_str().unwrap())) {
+        for file in
+            files(&sample).into_iter().filter(|it| it.extension().is_some_and(|it| it.eq_ignore_ascii_case("xml")))
+        {
+            let named =
+                (!sample.join("offcenter.toml").exists()).then(|| file.file_name().unwrap().to_str().unwrap().into());
+            exports.extend(Export::read(file, Some((sample.clone(), Vec::from_iter(named)))));
+        }
+    }
+    exports.sort_by(|a, b| a.path.cmp(&b.path));
+    exports
+}
+
+const SMALL: [&str; 2] = ["before-and-after", "split-by-group"];
+
 #[test]
-fn every_attribute_of_the_samples() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let pair = root.join("samples/before-and-after");
-    let mut exports = Vec::from_iter(Export::read(pair.join("before.xml"), Some((pair, vec!["before.xml".into()]))));
-    let others = files(&root.join("samples/split-by-group")).into_iter().chain([root.join("tests/exports/orders.xml")]);
-    exports.extend(others.filter_map(|path| Export::read(path, None)));
+fn every_attribute_of_the_small_samples() {
+    let mut exports = samples(|name| SMALL.contains(&name));
+    exports.extend(Export::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/exports/orders.xml"), None));
     mutate(&exports, usize::MAX);
+}
+
+#[test]
+#[ignore = "needs an optimized build"]
+fn every_attribute_of_the_other_samples() {
+    mutate(&samples(|name| !SMALL.contains(&name)), usize::MAX);
 }
 
 #[test]
@@ -224,7 +315,7 @@ fn every_kind_of_attribute_in_exports_that_run() {
                 .map(|(name, value)| (name, value.as_str().unwrap()))
                 .collect::<Vec<_>>()
         };
-        let mut arguments = vec!["export".to_owned()];
+        let mut arguments = vec!["export".to_owned(), "--target-dir=written".into()];
         arguments.extend(entries("run").iter().map(|(kind, name)| format!("--{kind}={name}")));
         arguments.extend(entries("sources").iter().map(|(name, path)| format!("--source={name}={path}")));
         arguments.extend(entries("targets").iter().map(|(name, _)| format!("--target={name}=written/{name}")));

@@ -155,6 +155,15 @@ impl<'r> Subject<'r> {
         }
     }
 
+    /// What runs it, if it is a mapping or a session.
+    pub fn call(self, repository: &'r Repository) -> Option<super::SessionCall<'r>> {
+        match self {
+            Self::Mapping(ObjectKind::Mapping, mapping) => Some(super::SessionCall::alone(mapping)),
+            Self::Session(session, instance) => Some(super::SessionCall::new(repository, session, instance)),
+            _ => None,
+        }
+    }
+
     pub fn plan(self, repository: &'r Repository) -> Normal<'r> {
         self.plan_with(repository, true)
     }

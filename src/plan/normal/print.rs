@@ -39,8 +39,39 @@ impl Port {
     }
 }
 
+/// An embedded XML document as a line for each element, with its depth. `None` if it is no such document.
+fn outline(document: &str) -> Option<Vec<(usize, String)>> {
+    use quick_xml::events::Event;
+    let mut reader = quick_xml::Reader::from_str(document);
+    reader.config_mut().expand_empty_elements = true;
+    let (mut lines, mut depth) = (Vec::<(usize, String)>::new(), 0);
+    loop {
+        let start = reader.buffer_position() as usize;
+        match reader.read_event().ok()? {
+            Event::Start(tag) => {
+                depth += 1;
+                lines.push((depth, tag.trim().into()));
+            }
+            Event::End(_) => depth -= 1,
+            Event::Decl(_) => {}
+            Event::Eof => return Some(lines).filter(|lines| depth == 0 && !lines.is_empty()),
+            _ => match document.get(start..reader.buffer_position() as usize)?.trim() {
+                "" => {}
+                text => lines.last_mut()?.1 += &format!(": {text}"),
+            },
+        }
+    }
+}
+
 fn lines<'f>(out: &mut String, indent: usize, owner: &str, facts: impl Iterator<Item = &'f Fact>) {
     for fact in facts {
+        if let Some(outline) = fact.label.ends_with(" document").then(|| outline(&masked(owner, fact))).flatten() {
+            let _ = writeln!(out, "{:indent$}{}:", "", legible(&fact.label));
+            outline
+                .iter()
+                .for_each(|(depth, line)| _ = writeln!(out, "{:1$}{2}", "", indent + 2 * depth, legible(line)));
+            continue;
+        }
         let _ = writeln!(out, "{:indent$}{}: {}", "", legible(&fact.label), legible(&masked(owner, fact)));
     }
 }
