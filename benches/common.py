@@ -19,6 +19,7 @@ TARGET = REPOSITORY / "target"
 class Measure:
     seconds: float
     megabytes: float
+    processor: float = 0.0
 
 
 def binary() -> Path:
@@ -50,15 +51,15 @@ def scratch() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="offcenter-", dir="/dev/shm" if Path("/dev/shm").is_dir() else None)
 
 
-def measure(command: Sequence[str | Path], directory: Path) -> tuple[Measure, str]:
-    """A whole process's wall time and peak resident memory, and what it printed."""
+def measure(command: Sequence[str | Path], directory: Path, status: int = 0) -> tuple[Measure, str]:
+    """A whole process's times and peak resident memory, and what it printed. It must exit with `status`."""
     with tempfile.TemporaryFile("w+") as printed:
         start = time.perf_counter()
         process = subprocess.Popen(command, cwd=directory, stdout=printed)
-        _, status, usage = os.wait4(process.pid, 0)
+        _, ended, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
+        process.returncode = os.waitstatus_to_exitcode(ended)
+        if process.returncode != status:
             raise subprocess.CalledProcessError(process.returncode, command)
         printed.seek(0)
-        return Measure(seconds, usage.ru_maxrss / 1024), printed.read()
+        return Measure(seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime), printed.read()

@@ -34,4 +34,6 @@ pub mod compare;
 
 pub mod diff;
 
+pub mod audit;
+
 pub mod cli;

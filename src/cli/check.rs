@@ -9,7 +9,7 @@ use super::Status;
 use super::inputs::{self, Inputs};
 use super::output::Output;
 use crate::diagnostic::Diagnostic;
-use crate::plan::{self, SessionCall, Start, TaskGraph, UNBOUND};
+use crate::plan::{self, SessionCall, Start, TaskGraph};
 use crate::repository::{Definition, ObjectKind, Repository};
 
 #[derive(clap::Args)]
@@ -65,7 +65,7 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<Status> {
             problems(call).into_iter().map(named).collect()
         };
         let of_sessions: Vec<_> = tasks.sessions().collect::<Vec<_>>().into_par_iter().flat_map(in_session).collect();
-        [crate::workflow::condition_problems(&tasks, &settings), tasks.problems, of_sessions].concat()
+        [crate::workflow::task_problems(&tasks, &settings), of_sessions].concat()
     };
     let report = Report {
         mappings: judge(repository, ObjectKind::Mapping, |mapping| problems(&SessionCall::alone(mapping))),
@@ -94,8 +94,8 @@ fn judge<'r, T: Definition + Sync + 'r>(
 ) -> Vec<Verdict> {
     let verdict = |object: &'r T| {
         let header = object.header();
-        let (unbound, problems): (Vec<_>, Vec<_>) =
-            problems(object).into_iter().map(Problem::from).partition(|it| it.code == UNBOUND);
+        let (problems, unbound): (Vec<_>, Vec<_>) = problems(object).into_iter().partition(plan::is_obstacle);
+        let [problems, unbound] = [problems, unbound].map(|it| it.into_iter().map(Problem::from).collect::<Vec<_>>());
         let file = header.xml.file().display().to_string();
         Verdict {
             folder: header.folder.clone(),

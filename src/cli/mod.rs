@@ -3,6 +3,7 @@
 //! A command is a file with `Arguments` and `fn execute(Arguments) -> anyhow::Result<Status>`. An error that it
 //! returns is input or usage that cannot be read.
 
+mod audit;
 mod check;
 mod compare;
 mod diff;
@@ -61,6 +62,8 @@ enum Command {
     Diff(diff::Arguments),
     /// Traces each target column to the source columns that can change it
     Lineage(lineage::Arguments),
+    /// Writes an inventory of exports, with findings and an order of migration
+    Audit(audit::Arguments),
     /// Reconciles two files, directories or tables
     Compare(Box<compare::Arguments>),
 }
@@ -79,6 +82,7 @@ impl Command {
             Self::Eval(arguments) => eval::execute(arguments),
             Self::Plan(arguments) => plan::execute(arguments),
             Self::Diff(arguments) => diff::execute(arguments),
+            Self::Audit(arguments) => audit::execute(arguments),
             Self::Compare(arguments) => compare::execute(*arguments),
             Self::Lineage(arguments) => lineage::execute(arguments),
         }

@@ -43,11 +43,9 @@ fn folded(name: &str) -> String {
 fn are_named(sides: &[Opened<'_>; 2], options: &Options) -> [bool; 2] {
     let names = sides.each_ref().map(|side| side.first.iter().map(|it| folded(&it.0)).collect::<BTreeSet<_>>());
     let could_be = sides.each_ref().map(|side| {
-        let last = side.first.iter().rposition(|it| !bare(&it.0).is_empty());
-        let is_name = |(name, _): &(String, Kind)| {
-            bare(name).contains(char::is_alphabetic) && as_number(name.as_bytes()).is_none()
-        };
-        side.is_table() || last.is_some_and(|last| side.first[..=last].iter().all(is_name))
+        let is_name = |name: &str| name.contains(char::is_alphabetic) && as_number(name.as_bytes()).is_none();
+        let mut given = side.first.iter().map(|it| bare(&it.0)).filter(|it| !it.is_empty()).peekable();
+        side.is_table() || given.peek().is_some() && given.all(is_name)
     });
     let shared = names[0].intersection(&names[1]).filter(|it| !it.is_empty()).count();
     let agreed = could_be == [true; 2] && 2 * shared >= names[0].len().min(names[1].len());

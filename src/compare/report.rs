@@ -23,6 +23,8 @@ pub struct Comparison {
     pub columns: Vec<Change>,
     /// Where as many rows are missing as extra: the columns whose values differ between the two lots.
     pub unpaired_differ_in: Vec<String>,
+    /// How a file may have been misread.
+    pub hint: Option<String>,
     pub missing_examples: Vec<Example>,
     pub extra_examples: Vec<Example>,
 }
@@ -119,6 +121,7 @@ impl Display for Comparison {
         if !self.unpaired_differ_in.is_empty() && self.key.is_empty() {
             writeln!(f, "the missing and the extra rows differ in: {}", self.unpaired_differ_in.join(", "))?;
         }
+        self.hint.iter().try_for_each(|hint| writeln!(f, "hint: {hint}"))?;
         for change in &self.columns {
             list(f, &format!("changed in {}", change.column), change.rows, &change.examples)?;
         }

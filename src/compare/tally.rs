@@ -134,8 +134,19 @@ impl<'t> Tally<'t> {
             header: layout.headers[side] || sides[side].is_table(),
             repeated_keys: self.repeated_keys[side],
         });
+        let has_lone_columns = layout.lone.iter().any(|it| !it.is_empty());
+        let same = missing + extra + self.changed == 0 && !has_lone_columns;
+        let hint = match sides.each_ref().map(|side| side.first.len()) {
+            _ if same || sides.iter().all(Opened::is_table) => None,
+            _ if has_lone_columns => Some("if a first line is no header, give --no-header or --skip-rows".into()),
+            [a, b] if a != b && a.min(b) > 0 && !(left.header && right.header) => {
+                Some(format!("the first lines have {a} and {b} fields; --skip-rows passes over a title"))
+            }
+            _ => None,
+        };
         Comparison {
-            same: missing + extra + self.changed == 0 && layout.lone.iter().all(Vec::is_empty),
+            same,
+            hint,
             left,
             right,
             key: layout.keys.iter().copied().map(name).collect(),

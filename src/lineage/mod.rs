@@ -78,6 +78,12 @@ impl Lineage<'_> {
         self.graph.node_weights().zip(best).filter_map(|(&cell, via)| Some((cell, via?))).collect()
     }
 
+    /// The graph, for a reader that walks it elsewhere. Its vertices are each node's ports, rows and logic, then the
+    /// effects, then the outside columns.
+    pub fn edges(&self) -> impl Iterator<Item = (usize, usize, Via)> {
+        self.graph.edge_references().map(|edge| (edge.source().index(), edge.target().index(), *edge.weight()))
+    }
+
     /// All that `seeds` can change, themselves included.
     pub fn downstream(&self, seeds: impl IntoIterator<Item = Cell>) -> Vec<(Cell, Via)> {
         self.walk(seeds, Outgoing)

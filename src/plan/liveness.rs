@@ -56,7 +56,7 @@ fn live_ports(binder: &Binder, graph: &Graph) -> Vec<Option<Vec<bool>>> {
             pending.extend(
                 (0..node.ports.len()).filter(|&port| always_needed(site, node, port)).map(|port| (index, Some(port))),
             );
-            conditions(&node.transformation).into_iter().for_each(|condition| needs(condition, &mut pending));
+            node.transformation.conditions().into_iter().for_each(|condition| needs(condition, &mut pending));
             vec![false; node.ports.len()]
         });
         if let Some(port) = port.filter(|&port| !std::mem::replace(&mut ports[port], true)) {
@@ -97,20 +97,22 @@ fn always_needed(site: Site, node: &Node, index: usize) -> bool {
     evaluated || declared.group_by || declared.role == Role::Rank || has_side_effect(site, node, index)
 }
 
-/// The expressions that belong to no port.
-fn conditions(transformation: &Transformation) -> Vec<&Expr> {
-    match transformation {
-        Transformation::Filter(expression)
-        | Transformation::TransactionControl(expression)
-        | Transformation::UpdateStrategy { expression, .. } => vec![expression],
-        Transformation::Router(router) => router.groups.iter().flat_map(|(_, condition)| condition).collect(),
-        Transformation::Target(Target { writer: Writer::File(FileTarget { name_expression, .. }), .. }) => {
-            name_expression.iter().collect()
+impl Transformation {
+    /// The expressions that belong to no port.
+    pub fn conditions(&self) -> Vec<&Expr> {
+        match self {
+            Self::Filter(expression)
+            | Self::TransactionControl(expression)
+            | Self::UpdateStrategy { expression, .. } => vec![expression],
+            Self::Router(router) => router.groups.iter().flat_map(|(_, condition)| condition).collect(),
+            Self::Target(Target { writer: Writer::File(FileTarget { name_expression, .. }), .. }) => {
+                name_expression.iter().collect()
+            }
+            Self::Lookup(super::Lookup { dynamic: Some(cache), .. }) => {
+                let values = cache.associations.iter().flat_map(|association| &association.value);
+                values.map(|formula| &formula.expr).chain([&cache.update_condition]).collect()
+            }
+            _ => Vec::new(),
         }
-        Transformation::Lookup(super::Lookup { dynamic: Some(cache), .. }) => {
-            let values = cache.associations.iter().flat_map(|association| &association.value);
-            values.map(|formula| &formula.expr).chain([&cache.update_condition]).collect()
-        }
-        _ => Vec::new(),
     }
 }

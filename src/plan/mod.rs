@@ -36,7 +36,7 @@ pub use bind::{Start, bind, bind_openly};
 pub use endpoint::*;
 pub use graph::*;
 pub use invocation::{Invocation, Work};
-pub use parameters::{UNBOUND, as_text, initial_value, parse_value};
+pub use parameters::{UNBOUND, as_text, initial_value, is_obstacle, parse_value};
 pub use relational::*;
 pub use saved_keys::{saved_keys, unfit_value};
 pub use schedule::{Inlet, Schedule, Shared, Visit};

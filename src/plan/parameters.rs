@@ -257,3 +257,8 @@ pub fn as_text(value: Value) -> String {
         Value::Date(date) => date.format("%m/%d/%Y %H:%M:%S%.f").to_string(),
     }
 }
+
+/// Whether a problem stays however a run is given its values.
+pub fn is_obstacle(problem: &Diagnostic) -> bool {
+    problem.code != UNBOUND
+}

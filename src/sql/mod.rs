@@ -8,12 +8,14 @@ mod expressions;
 mod functions;
 mod rewrite;
 mod shape;
+mod tables;
 mod text;
 
 pub use canonical::canonical;
 pub use columns::{ColumnName, Reads, reads};
 pub use rewrite::{Catalog, Rewritten, rewrite, rewrite_fully, rewrite_with};
 pub use shape::{Formula, Schema, Shape, shape};
+pub use tables::named_tables;
 pub use text::{
     code, is_query, mentions, paste, placeholders, quoted, replace_in_code, replace_pieces, split, take_braces, unbrace,
 };

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 pub use chain::Runner;
 pub use dry_run::{Forecast, TaskForecast};
-pub use preflight::condition_problems;
+pub use preflight::task_problems;
 
 use crate::diagnostic::Diagnostic;
 use crate::engine::Report;

@@ -33,8 +33,13 @@ struct Inspection<'i> {
     trial: Paths,
 }
 
+/// Why a workflow cannot run, its sessions aside.
+pub fn task_problems(workflow: &TaskGraph<'_>, settings: &Settings) -> Vec<Diagnostic> {
+    [condition_problems(workflow, settings), workflow.problems.clone()].concat()
+}
+
 /// What is wrong with the conditions and assignments of a workflow and its worklets.
-pub fn condition_problems(workflow: &TaskGraph<'_>, settings: &Settings) -> Vec<Diagnostic> {
+fn condition_problems(workflow: &TaskGraph<'_>, settings: &Settings) -> Vec<Diagnostic> {
     let variables =
         Variables::new(workflow, Parameters::default(), &Parameters::default(), settings, Default::default());
     let mut variables = match variables {

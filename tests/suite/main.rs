@@ -1,5 +1,6 @@
 //! The integration tests, in one crate so that they link once.
 
+mod audit;
 mod cases;
 mod check;
 mod compare;

@@ -39,13 +39,7 @@ impl Picture {
                 let label = condition.filter(|it| !it.stock).map(|it| legible(&masked("", it)));
                 picture.edges.push((input, index, label.unwrap_or_default()));
             }
-            let mentions = node
-                .all_facts()
-                .filter(|it| it.1.value.contains(":LKP."))
-                .flat_map(|it| crate::expr::syntax::mentions(&it.1.value));
-            let called: std::collections::BTreeSet<_> =
-                mentions.filter(|it| it.name.starts_with(':')).filter_map(|it| plan.cited(node, it.name)).collect();
-            picture.edges.extend(called.into_iter().map(|lookup| (lookup, index, "called".into())));
+            picture.edges.extend(plan.called(node).into_iter().map(|lookup| (lookup, index, "called".into())));
         }
         picture
     }

@@ -294,6 +294,13 @@ impl Normal<'_> {
         find(&format!("{}{name}", node.scope())).or_else(|| find(name))
     }
 
+    /// The unconnected Lookups and Stored Procedures that a node calls.
+    pub fn called(&self, node: &Node) -> BTreeSet<usize> {
+        let calls = node.all_facts().filter(|it| it.1.value.contains(":LKP.") || it.1.value.contains(":SP."));
+        let mentions = calls.flat_map(|it| crate::expr::syntax::mentions(&it.1.value));
+        mentions.filter(|it| it.name.starts_with(':')).filter_map(|it| self.cited(node, it.name)).collect()
+    }
+
     /// Whether rows leave the plan at this node.
     pub fn is_target(&self, node: &Node) -> bool {
         let is_own_output = node.is(TransformationKind::MappletOutput) && node.scope().is_empty();
