@@ -21,7 +21,7 @@ pub use report::*;
 
 use crate::diagnostic::Diagnostic;
 use crate::plan::Start;
-use crate::repository::{Listed, ObjectKind, Repository};
+use crate::repository::{self, Listed, ObjectKind, Repository};
 use crate::settings::Settings;
 
 /// What every part of an audit reads.
@@ -88,10 +88,15 @@ pub fn audit(repository: &Repository, unreadable: Vec<Diagnostic>, settings: &Se
         calls[session.mapping.unwrap_or(definitions.len())].push((number, &*jobs.calls[number]));
     }
     let study = |(number, calls): (usize, &Vec<_>)| mappings::study(&estate, number, definitions.get(number), calls);
-    let studies: Vec<_> = calls.par_iter().with_max_len(1).enumerate().map(study).collect();
+    // The largest first, so that no thread is left alone with one at the end.
+    let size = |number: usize| definitions.get(number).and_then(|it| it.get()).map_or(0, |it: &repository::Mapping| it.connectors.len());
+    let mut queue: Vec<_> = calls.iter().enumerate().collect();
+    queue.sort_by_key(|it| std::cmp::Reverse(size(it.0)));
+    let mut studies: Vec<_> = queue.into_iter().par_bridge().map(|it| (it.0, study(it))).collect();
+    studies.sort_by_key(|it| it.0);
 
     let (mut graphs, mut uses, mut prints) = (Graphs::default(), Vec::new(), Vec::new());
-    for study in studies {
+    for (_, study) in studies {
         for (number, object) in study.sessions {
             audit.sessions[number].object = object;
         }

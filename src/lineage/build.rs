@@ -54,7 +54,7 @@ impl<'p> Lineage<'p> {
                     self.edge(Cell::Port(sender, from), Cell::Port(index, to), Value);
                 }
                 let other = &self.plan.nodes[sender];
-                let group = other.group(other.ports[from].facts.text("group")).filter(|_| other.is(Kind::Router));
+                let group = other.is(Kind::Router).then(|| other.group(other.ports[from].facts.text("group"))).flatten();
                 senders.insert(group.map_or(Cell::Rows(sender), |group| Cell::Port(sender, group)));
                 // Each row that arrives takes a number, which another consumer then cannot have.
                 if other.is(Kind::Sequence) {
@@ -79,7 +79,7 @@ impl<'p> Lineage<'p> {
         }
         let is_dynamic = node.facts.is_set("Dynamic Lookup Cache");
         for (at, port) in ports() {
-            let copied = node.port(port.facts.text("copies")).filter(|&from| from != at);
+            let copied = port.facts.get("copies").and_then(|it| node.port(&it.value)).filter(|&from| from != at);
             copied.into_iter().for_each(|from| self.edge(cell(from), cell(at), Value));
             if port.is_key || node.is(Kind::Sorter) && node.facts.is_set("Distinct") {
                 self.edge(cell(at), logic, Condition);

@@ -1,5 +1,7 @@
 //! All that a definition's element says, known or not, as labelled values without the noise.
 
+use std::sync::LazyLock;
+
 use super::vocabulary::{self, COMPILED, HEADINGS, LAYOUT, Term};
 use super::{Class, Column, Repository, Store, Table};
 use crate::export::{Element, Xml};
@@ -94,6 +96,10 @@ impl Facts {
     }
 
     pub fn get(&self, label: &str) -> Option<&Fact> {
+        // A port has few, and their lengths alone tell most of them apart.
+        if self.0.len() <= 16 {
+            return self.0.iter().find(|fact| fact.label == label);
+        }
         self.position(label).ok().map(|index| &self.0[index])
     }
 
@@ -113,7 +119,8 @@ impl Facts {
     }
 
     fn position(&self, label: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|fact| fact.label.as_str().cmp(label))
+        let first = label.as_bytes().first();
+        self.0.binary_search_by(|it| it.label.as_bytes().first().cmp(&first).then_with(|| it.label.as_str().cmp(label)))
     }
 
     /// Returns the fact that it replaces.
@@ -133,10 +140,9 @@ impl Facts {
 
     /// Keeps what it replaces as a note.
     pub fn add(&mut self, fact: Fact) {
-        let label = fact.label.clone();
-        if let Some(old) = self.set(fact).filter(|old| !old.stock && old.value != self.text(&label)) {
+        if let Some(old) = self.set(fact).filter(|old| !old.stock && old.value != self.text(&old.label)) {
             let weight = if old.weight == Weight::Unknown { old.weight } else { Weight::Note };
-            self.add(Fact { label: format!("overridden {label}"), weight, ..old });
+            self.add(Fact { label: format!("overridden {}", old.label), weight, ..old });
         }
     }
 
@@ -165,8 +171,12 @@ impl Facts {
 
     fn read(element: Element, whole: bool) -> Self {
         let (mut facts, tag) = (Self::default(), element.name());
+        // Nothing is laid under a field's facts, so an empty one need not be kept.
+        let is_field = matches!(tag, "TRANSFORMFIELD" | "SOURCEFIELD" | "TARGETFIELD");
+        facts.0.reserve_exact(if is_field { 8 } else { 0 });
         for (name, value) in element.attributes() {
             match vocabulary::attribute(tag, name) {
+                Some(Some(term)) if is_field && value.is_empty() && term.stock.is_empty() => {}
                 Some(Some(term)) => facts.add(Fact::known(term, value)),
                 Some(None) if !whole || vocabulary::NOISE.contains(&name) => {}
                 Some(None) => facts.add(Fact::new(name, value, Weight::Data)),
@@ -202,9 +212,11 @@ impl Facts {
         if !partition.is_empty() {
             fact = Fact { label: format!("{} in {partition}", fact.label), stock: false, ..fact };
         }
-        let mut rest = Self::read(element, false);
-        rest.0.retain(|fact| !matches!(fact.label.as_str(), "value" | "PARTITIONNAME"));
-        self.under(&fact.label, rest);
+        if element.attributes().any(|it| !matches!(it.0, "NAME" | "VALUE")) || element.children().next().is_some() {
+            let mut rest = Self::read(element, false);
+            rest.0.retain(|fact| !matches!(fact.label.as_str(), "value" | "PARTITIONNAME"));
+            self.under(&fact.label, rest);
+        }
         self.add(fact);
     }
 
@@ -323,9 +335,9 @@ impl Facts {
     pub fn of_column(table: &Table, column: &Column, fixed: bool) -> Self {
         let mut facts = Self::of(&column.xml);
         if matches!(table.store, Store::Database | Store::FlatFile) && !fixed {
-            for term in LAYOUT.iter().filter_map(|name| vocabulary::attribute("", name)?) {
-                facts.remove(term.label);
-            }
+            static LABELS: LazyLock<Vec<&str>> =
+                LazyLock::new(|| LAYOUT.iter().filter_map(|name| Some(vocabulary::attribute("", name)??.label)).collect());
+            facts.0.retain(|fact| !LABELS.contains(&fact.label.as_str()));
         }
         facts
     }

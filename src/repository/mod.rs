@@ -63,6 +63,10 @@ impl Import<'_> {
 }
 
 /// PowerCenter's names ignore case.
+#[inline]
 pub fn same_name(a: &str, b: &str) -> bool {
-    a.eq_ignore_ascii_case(b) || !a.is_ascii() && a.to_lowercase() == b.to_lowercase()
+    // Most names that are compared differ in their last letter.
+    let ends = a.bytes().next_back().zip(b.bytes().next_back());
+    !ends.is_some_and(|(a, b)| (a | b).is_ascii() && !a.eq_ignore_ascii_case(&b))
+        && (a.eq_ignore_ascii_case(b) || !a.is_ascii() && a.to_lowercase() == b.to_lowercase())
 }

@@ -136,7 +136,8 @@ pub fn quoted(name: &str) -> String {
         KEY LEFT LIKE LIMIT MINUS NOT NULL OFFSET ON OR ORDER PRIMARY REFERENCES RIGHT ROWNUM SELECT SET TABLE THEN TO TOP \
         TRANSACTION UNION UNIQUE UPDATE USER USING VALUES WHEN WHERE WINDOW WITH";
     let plain = name.starts_with(char::is_alphabetic) && name.chars().all(|it| it.is_alphanumeric() || it == '_');
-    if plain && !RESERVED.split(' ').any(|word| word.eq_ignore_ascii_case(name)) {
+    static WORDS: LazyLock<Vec<&str>> = LazyLock::new(|| RESERVED.split(' ').collect());
+    if plain && !WORDS.iter().any(|word| word.eq_ignore_ascii_case(name)) {
         return name.into();
     }
     format!("\"{}\"", name.replace('"', "\"\""))

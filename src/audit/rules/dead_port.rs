@@ -18,14 +18,8 @@ fn check(flow: &Flow<'_>, node: usize) -> Option<String> {
         let is_table = matches!(flow.node(node).transformation, Transformation::Source(_) | Transformation::Target(_));
         return (!is_table).then(|| format!("nothing of the {} {} reaches a target", designed.kind, designed.name));
     }
-    let is_computed = |&at: &_| {
-        let designed = designed.port(&flow.port(at).name).map(|port| &designed.ports[port]);
-        flow.port(at).formula.is_some() && designed.is_some_and(|it| it.facts.is_set("expression"))
-    };
-    let dead = flow
-        .ports(node)
-        .filter(|_| !flow.is_set(node, "reusable definition"))
-        .filter(is_computed)
-        .filter(|&it| !flow.matters(it));
+    let is_written = |&at: &_| designed.port(&flow.port(at).name).is_some_and(|it| designed.ports[it].facts.is_set("expression"));
+    let is_own = !designed.facts.is_set("reusable definition");
+    let dead = flow.ports(node).filter(|&it| is_own && flow.port(it).formula.is_some() && !flow.matters(it)).filter(is_written);
     listed("nothing uses ", dead.map(|it| flow.port(it).name.clone()))
 }

@@ -9,7 +9,7 @@ use crate::expr::Expr;
 use crate::lineage::{Cell, Lineage};
 use crate::plan::normal::{self, Normal};
 use crate::plan::{Link, Node, Plan, Port, Transformation};
-use crate::repository::{Class, same_name};
+use crate::repository::Class;
 use crate::value::{PortType, Type};
 
 /// A node and one of its ports.
@@ -19,17 +19,32 @@ pub type At = (usize, usize);
 pub struct Design<'d> {
     plan: &'d Normal<'d>,
     nodes: HashMap<(Class, &'d str), usize>,
-    /// The cells that can change a target, or have an effect.
-    needed: HashSet<Cell>,
+    /// By node: its ports that can change no target and have no effect.
+    idle: Vec<HashSet<&'d str>>,
     live: Vec<bool>,
+    /// No definition is missing.
+    is_whole: bool,
 }
 
 impl<'d> Design<'d> {
     pub fn new(lineage: &'d Lineage<'d>) -> Self {
         let plan = lineage.plan;
         let nodes = plan.nodes.iter().enumerate().map(|(index, it)| ((it.class(), it.name.as_str()), index)).collect();
-        let needed = lineage.upstream(lineage.target_columns().chain([Cell::Effects])).into_iter().map(|it| it.0);
-        Self { plan, nodes, needed: needed.collect(), live: lineage.live_nodes() }
+        let mut needed: Vec<Vec<bool>> = plan.nodes.iter().map(|node| vec![false; node.ports.len()]).collect();
+        for (cell, _) in lineage.upstream(lineage.target_columns().chain([Cell::Effects])) {
+            if let Cell::Port(node, port) = cell {
+                needed[node][port] = true;
+            }
+        }
+        let idle = |(node, needed): (&'d normal::Node<'d>, &Vec<bool>)| {
+            let named = |wanted| node.ports.iter().zip(needed).filter(move |it| *it.1 == wanted).map(|it| it.0.name.as_str());
+            let mut idle: HashSet<_> = named(false).collect();
+            // An input and an output may share a name.
+            named(true).for_each(|name| _ = !idle.is_empty() && idle.remove(name));
+            idle
+        };
+        let is_whole = plan.nodes.iter().all(|it| !matches!(it.shape, normal::Shape::Missing(_)));
+        Self { plan, nodes, idle: plan.nodes.iter().zip(&needed).map(idle).collect(), live: lineage.live_nodes(), is_whole }
     }
 }
 
@@ -100,17 +115,12 @@ impl<'f> Flow<'f> {
 
     /// Whether the port can change a target, or has an effect.
     pub fn matters(&self, at: At) -> bool {
-        let Some(node) = self.designed_index(at.0) else { return true };
-        let mut ports = self.design.plan.nodes[node].ports.iter().enumerate();
-        ports.any(|(port, it)| {
-            same_name(&it.name, &self.port(at).name) && self.design.needed.contains(&Cell::Port(node, port))
-        })
+        self.designed_index(at.0).is_none_or(|node| !self.design.idle[node].contains(self.port(at).name.as_str()))
     }
 
     /// Whether any part of the node does. That is not known where a definition is missing.
     pub fn node_matters(&self, node: usize) -> Option<bool> {
-        let is_whole = self.design.plan.nodes.iter().all(|it| !matches!(it.shape, normal::Shape::Missing(_)));
-        self.designed_index(node).filter(|_| is_whole).map(|index| self.design.live[index])
+        self.designed_index(node).filter(|_| self.design.is_whole).map(|index| self.design.live[index])
     }
 
     /// The port whose value this one takes as it is. A query's ports do not take their links'.

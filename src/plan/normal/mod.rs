@@ -246,8 +246,10 @@ impl<'r> Node<'r> {
 
     /// The port that an expression means by `name`.
     pub fn port(&self, name: &str) -> Option<usize> {
-        let named = || self.ports.iter().enumerate().filter(|(_, port)| !port.is_group && same_name(&port.name, name));
-        named().min_by_key(|(_, port)| !(port.input || port.is_variable)).map(|(index, _)| index)
+        let mut named = self.ports.iter().enumerate().filter(|(_, port)| !port.is_group && same_name(&port.name, name));
+        let first = named.next()?;
+        let readable = [first].into_iter().chain(named).find(|(_, port)| port.input || port.is_variable);
+        Some(readable.unwrap_or(first).0)
     }
 
     pub fn group(&self, name: &str) -> Option<usize> {

@@ -29,12 +29,11 @@ pub fn legible(text: &str) -> String {
 impl Port {
     /// Such as `decimal(10,2)`.
     pub fn datatype(&self) -> String {
-        let [datatype, precision, scale, _] = TYPE.map(|label| self.facts.text(label));
-        let scale = if self.facts.is_set("scale") { format!(",{scale}") } else { String::new() };
-        if precision.is_empty() && scale.is_empty() {
-            datatype.into()
-        } else {
-            format!("{datatype}({precision}{scale})")
+        let (datatype, precision) = (self.facts.text("datatype"), self.facts.text("precision"));
+        match self.facts.get("scale").filter(|it| !it.stock) {
+            Some(scale) => [datatype, "(", precision, ",", &scale.value, ")"].concat(),
+            None if precision.is_empty() => datatype.into(),
+            None => [datatype, "(", precision, ")"].concat(),
         }
     }
 }
