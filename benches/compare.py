@@ -27,7 +27,7 @@ COPY (SELECT * REPLACE (IF(ID % 1000 = 0, 'other', NAME) AS NAME, PRICE + IF(ID 
 PEER = """
 import duckdb, json, sys, time
 database = duckdb.connect()
-database.execute("SET preserve_insertion_order = false")
+database.execute("SET preserve_insertion_order = false; SET enable_progress_bar = false")
 start = time.perf_counter()
 counts = database.execute(sys.argv[1]).fetchone()
 print(json.dumps([time.perf_counter() - start, [int(count) for count in counts]]))

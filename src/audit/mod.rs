@@ -89,7 +89,9 @@ pub fn audit(repository: &Repository, unreadable: Vec<Diagnostic>, settings: &Se
     }
     let study = |(number, calls): (usize, &Vec<_>)| mappings::study(&estate, number, definitions.get(number), calls);
     // The largest first, so that no thread is left alone with one at the end.
-    let size = |number: usize| definitions.get(number).and_then(|it| it.get()).map_or(0, |it: &repository::Mapping| it.connectors.len());
+    let size = |number: usize| {
+        definitions.get(number).and_then(|it| it.get()).map_or(0, |it: &repository::Mapping| it.connectors.len())
+    };
     let mut queue: Vec<_> = calls.iter().enumerate().collect();
     queue.sort_by_key(|it| std::cmp::Reverse(size(it.0)));
     let mut studies: Vec<_> = queue.into_iter().par_bridge().map(|it| (it.0, study(it))).collect();

@@ -54,7 +54,8 @@ impl<'p> Lineage<'p> {
                     self.edge(Cell::Port(sender, from), Cell::Port(index, to), Value);
                 }
                 let other = &self.plan.nodes[sender];
-                let group = other.is(Kind::Router).then(|| other.group(other.ports[from].facts.text("group"))).flatten();
+                let group =
+                    other.is(Kind::Router).then(|| other.group(other.ports[from].facts.text("group"))).flatten();
                 senders.insert(group.map_or(Cell::Rows(sender), |group| Cell::Port(sender, group)));
                 // Each row that arrives takes a number, which another consumer then cannot have.
                 if other.is(Kind::Sequence) {

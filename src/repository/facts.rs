@@ -335,8 +335,9 @@ impl Facts {
     pub fn of_column(table: &Table, column: &Column, fixed: bool) -> Self {
         let mut facts = Self::of(&column.xml);
         if matches!(table.store, Store::Database | Store::FlatFile) && !fixed {
-            static LABELS: LazyLock<Vec<&str>> =
-                LazyLock::new(|| LAYOUT.iter().filter_map(|name| Some(vocabulary::attribute("", name)??.label)).collect());
+            static LABELS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+                LAYOUT.iter().filter_map(|name| Some(vocabulary::attribute("", name)??.label)).collect()
+            });
             facts.0.retain(|fact| !LABELS.contains(&fact.label.as_str()));
         }
         facts

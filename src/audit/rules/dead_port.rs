@@ -18,8 +18,12 @@ fn check(flow: &Flow<'_>, node: usize) -> Option<String> {
         let is_table = matches!(flow.node(node).transformation, Transformation::Source(_) | Transformation::Target(_));
         return (!is_table).then(|| format!("nothing of the {} {} reaches a target", designed.kind, designed.name));
     }
-    let is_written = |&at: &_| designed.port(&flow.port(at).name).is_some_and(|it| designed.ports[it].facts.is_set("expression"));
+    let is_written =
+        |&at: &_| designed.port(&flow.port(at).name).is_some_and(|it| designed.ports[it].facts.is_set("expression"));
     let is_own = !designed.facts.is_set("reusable definition");
-    let dead = flow.ports(node).filter(|&it| is_own && flow.port(it).formula.is_some() && !flow.matters(it)).filter(is_written);
+    let dead = flow
+        .ports(node)
+        .filter(|&it| is_own && flow.port(it).formula.is_some() && !flow.matters(it))
+        .filter(is_written);
     listed("nothing uses ", dead.map(|it| flow.port(it).name.clone()))
 }

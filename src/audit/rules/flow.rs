@@ -37,14 +37,21 @@ impl<'d> Design<'d> {
             }
         }
         let idle = |(node, needed): (&'d normal::Node<'d>, &Vec<bool>)| {
-            let named = |wanted| node.ports.iter().zip(needed).filter(move |it| *it.1 == wanted).map(|it| it.0.name.as_str());
+            let named =
+                |wanted| node.ports.iter().zip(needed).filter(move |it| *it.1 == wanted).map(|it| it.0.name.as_str());
             let mut idle: HashSet<_> = named(false).collect();
             // An input and an output may share a name.
             named(true).for_each(|name| _ = !idle.is_empty() && idle.remove(name));
             idle
         };
         let is_whole = plan.nodes.iter().all(|it| !matches!(it.shape, normal::Shape::Missing(_)));
-        Self { plan, nodes, idle: plan.nodes.iter().zip(&needed).map(idle).collect(), live: lineage.live_nodes(), is_whole }
+        Self {
+            plan,
+            nodes,
+            idle: plan.nodes.iter().zip(&needed).map(idle).collect(),
+            live: lineage.live_nodes(),
+            is_whole,
+        }
     }
 }
 

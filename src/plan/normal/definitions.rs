@@ -153,7 +153,11 @@ pub(super) fn finish(plan: &mut Normal, header: &Header) {
             // That fact now says all that the order of its ports does.
             node.ports.iter_mut().for_each(|port| port.ordered = false);
         }
-        let has_code = node.all_facts().map(|it| it.1).chain(node.after.iter().flat_map(|it| it.1.stated())).any(|it| it.code == Code::Expression);
+        let has_code = node
+            .all_facts()
+            .map(|it| it.1)
+            .chain(node.after.iter().flat_map(|it| it.1.stated()))
+            .any(|it| it.code == Code::Expression);
         let names: hashbrown::HashMap<_, _> = node
             .ports
             .iter()

@@ -167,8 +167,13 @@ impl Odbc {
                 data_type: DataType::Varchar { length: NonZeroUsize::new(text.len()) },
             };
             let parameters: Vec<_> = texts.iter().map(|text| typed(text)).collect();
-            let sql = unnest::statement(change, arrays);
-            return tally(self.connection.execute(&sql, &parameters[..], None)?, &mut counts).map(|()| Some(counts));
+            let mut statement = self.connection.preallocate()?;
+            let counted = tally(statement.execute(&unnest::statement(change, arrays), &parameters[..])?, &mut counts);
+            return match counted {
+                // A statement that affects no row describes its result, but opens no cursor.
+                Err(error) if state(&error) == "24000" && statement.row_count()? == Some(0) => Ok(Some(counts)),
+                counted => counted.map(|()| Some(counts)),
+            };
         }
         Ok(match change.shape {
             Shape::Insert => self.by_array(change, rows)?.map(|_| counts),
