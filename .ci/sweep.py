@@ -37,7 +37,7 @@ def offcenter(*arguments: str | Path) -> dict[str, Any]:
     """Its report, or what it said in place of one."""
     command = [os.environ["OFFCENTER"], *arguments, "--format=json"]
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     except subprocess.TimeoutExpired:
         return {"refusal": "timed out"}
     return dict(json.loads(done.stdout)) if done.stdout else {"refusal": done.stderr}

@@ -1,4 +1,5 @@
 apt_install chromium graphviz libxml2-utils
+command -v npm >/dev/null || apt_install npm
 pip_install playwright
 python .ci/diff_page.py "$OFFCENTER"
 
@@ -9,7 +10,10 @@ for format in text json dot mermaid svg; do
 done
 xmllint --noout --huge "$scratch/plan.svg"
 nop -p "$scratch/plan.dot"
-"$OFFCENTER" lineage ../shared/corpus >/dev/null
+npm install --silent --no-audit --no-fund --prefix "$scratch" mermaid jsdom
+cp .ci/mermaid.mjs "$scratch"
+node "$scratch/mermaid.mjs" "$scratch/plan.mermaid"
+"$OFFCENTER" lineage ../shared/corpus --format dot | nop -p
 "$OFFCENTER" diff ../shared/corpus ../shared/corpus
 
 cargo test --locked --profile quick --test suite -- --ignored --nocapture mutation::

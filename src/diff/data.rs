@@ -44,6 +44,8 @@ pub struct Difference {
     pub lines: [Vec<String>; 2],
 }
 
+type Output = (String, Vec<String>);
+
 /// Outputs are paired by name, and those that are left in order.
 fn differences([old, mut new]: [Outcome; 2]) -> Vec<Difference> {
     if old.failure.is_some() || new.failure.is_some() {
@@ -58,7 +60,7 @@ fn differences([old, mut new]: [Outcome; 2]) -> Vec<Difference> {
         old.outputs.into_iter().map(|old| (take(&|name| same_name(name, &old.0)), Some(old))).collect();
     pairs.iter_mut().filter(|pair| pair.0.is_none()).for_each(|pair| pair.0 = take(&|_| true));
     pairs.extend(new.outputs.into_iter().map(|new| (Some(new), None)));
-    let difference = |(new, old): (Option<(String, Vec<String>)>, Option<(String, Vec<String>)>)| {
+    let difference = |(new, old): (Option<Output>, Option<Output>)| {
         let output = new.as_ref().or(old.as_ref())?.0.clone();
         let [old, new] = [&old, &new].map(|it| it.iter().flat_map(|it| &it.1).map(String::as_str).collect::<Vec<_>>());
         let diff = TextDiff::from_slices(&old, &new);

@@ -11,14 +11,14 @@ mod views;
 
 pub use data::{Trial, try_on_data};
 pub use html::html;
-pub use objects::compare;
+pub use objects::{compare, untraced};
 pub use views::{json, markdown, text, unified};
 
 use self::edits::{Edit, Test};
 use self::effects::{Columns, Judge, written};
 use self::pairing::{Pairing, Partners};
 use crate::plan::normal::{Normal, Subject};
-use crate::repository::Repository;
+use crate::repository::{Repository, Weight};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
@@ -115,10 +115,21 @@ impl Change {
 }
 
 /// Each edit by itself, with its effect.
-fn judged(repositories: [&Repository; 2], plans: [&Normal; 2], pairing: &Pairing) -> Vec<(Edit, Effect, Columns)> {
+fn judged(
+    repositories: [&Repository; 2],
+    plans: [&Normal; 2],
+    pairing: &Pairing,
+    traces: bool,
+) -> Vec<(Edit, Effect, Columns)> {
     let edits = edits::edits(plans, pairing);
-    if edits.is_empty() {
-        return Vec::new();
+    if edits.is_empty() || !traces {
+        let effect = |edit: &Edit| if edit.weight == Weight::Unknown { Effect::Data } else { Effect::None };
+        return edits
+            .into_iter()
+            .filter(|edit| !edit.implied)
+            .map(|edit| (effect(&edit), edit))
+            .map(|(effect, edit)| (edit, effect, Columns::new()))
+            .collect();
     }
     let judge = Judge::new(repositories, plans, pairing);
     let judge_one = |edit: Edit| {

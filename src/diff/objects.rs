@@ -22,16 +22,29 @@ struct Comparer<'r> {
     listed: HashSet<[u64; 2]>,
     /// Whether both sides have the same user-defined functions, which a version does not cover.
     same_functions: bool,
+    /// Each edit is traced to the targets, which takes most of the time.
+    traces: bool,
 }
 
 /// Compares `only` those two objects, or else all.
 pub fn compare<'r>(repositories: [&'r Repository; 2], only: Option<[Subject<'r>; 2]>) -> Report<'r> {
+    report(repositories, only, true)
+}
+
+/// The edits that [`compare`] lists whatever they reach. Nothing is traced, so the report has no verdict to rely on: only
+/// an unknown attribute is given its effect.
+pub fn untraced(repositories: [&Repository; 2]) -> Report<'_> {
+    report(repositories, None, false)
+}
+
+fn report<'r>(repositories: [&'r Repository; 2], only: Option<[Subject<'r>; 2]>, traces: bool) -> Report<'r> {
     let (old, new) = rayon::join(|| repositories[0].list(), || repositories[1].list());
     let lists = [old, new];
     let functions = |side: usize| -> HashSet<_> {
         lists[side].iter().filter(|it| it.key.kind == ObjectKind::Function).map(|it| it.version).collect()
     };
-    let mut comparer = Comparer { repositories, listed: HashSet::new(), same_functions: functions(0) == functions(1) };
+    let mut comparer =
+        Comparer { repositories, listed: HashSet::new(), same_functions: functions(0) == functions(1), traces };
     if let Some(subjects) = only {
         return Report { objects: comparer.pair(subjects, subjects[1].header().name.clone(), 0), unchanged: 0 };
     }
@@ -208,7 +221,10 @@ impl<'r> Comparer<'r> {
         plans[1].name.clone_from(&name);
         let mut compared = Compared { subjects: Some(subjects), ..self.plans(plans, &listed_elsewhere) };
         // An edit that no value passes through can still make a plan invalid.
-        if with_mapping && compared.changes.iter().map(|change| change.effect).max() == Some(Effect::None) {
+        if self.traces
+            && with_mapping
+            && compared.changes.iter().map(|change| change.effect).max() == Some(Effect::None)
+        {
             let [old, new] = [0, 1].map(|side| self.problems(side, subjects[side]));
             if old != new {
                 let change = Change::whole("problems that stop a run", Effect::Data, compared.plans[1].as_ref());
@@ -253,7 +269,7 @@ impl<'r> Comparer<'r> {
         if self.listed.contains(&versions) && (versions[0] != versions[1] || !self.same_surroundings(subjects)) {
             let plans = [0, 1].map(|side| subjects[side].plan_with(self.repositories[side], with_mapping));
             let plans = plans.each_ref();
-            let judged = judged(self.repositories, plans, &Pairing::new(plans));
+            let judged = judged(self.repositories, plans, &Pairing::new(plans), self.traces);
             edits.extend(judged.iter().map(|(edit, effect, _)| signature(plans, edit, *effect)));
         }
     }
@@ -261,7 +277,7 @@ impl<'r> Comparer<'r> {
     fn plans(&self, plans: [Normal<'r>; 2], listed_elsewhere: &HashSet<u64>) -> Compared<'r> {
         let both = plans.each_ref();
         let pairing = Pairing::new(both);
-        let mut judged = judged(self.repositories, both, &pairing);
+        let mut judged = judged(self.repositories, both, &pairing, self.traces);
         judged.retain(|(edit, effect, _)| !listed_elsewhere.contains(&signature(both, edit, *effect)));
         let changes = grouped(both, judged);
         Compared {

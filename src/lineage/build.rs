@@ -29,6 +29,7 @@ impl<'p> Lineage<'p> {
             let is_queried = node.is(Kind::SourceQualifier) && lineage.qualifier(index, &linked);
             if node.is(Kind::Lookup) {
                 lineage.lookup(index);
+                lineage.first_match(index, &linked);
             }
             lineage.links(index, node, is_queried);
             lineage.inside(index, node);
@@ -64,6 +65,20 @@ impl<'p> Lineage<'p> {
             }
         }
         senders.into_iter().for_each(|sender| self.edge(sender, Cell::Rows(index), Condition));
+    }
+
+    /// Of a table's matching rows, Use Any Value takes the first in the order of the ports that are used.
+    fn first_match(&mut self, index: usize, linked: &HashSet<(usize, usize)>) {
+        let node = &self.plan.nodes[index];
+        if !matches!(node.facts.text("Lookup policy on multiple match"), "" | "Use Any Value")
+            || node.facts.text("Source Type") == "Flat File"
+        {
+            return;
+        }
+        let is_used =
+            |&at: &usize| linked.contains(&(index, at)) || node.ports[at].facts.text("port type").contains("RETURN");
+        let used: Vec<_> = (0..node.ports.len()).filter(|&at| node.ports[at].is_lookup).filter(is_used).collect();
+        used.windows(2).for_each(|pair| self.edge(Cell::Port(index, pair[0]), Cell::Port(index, pair[1]), Condition));
     }
 
     fn inside(&mut self, index: usize, node: &Node) {

@@ -233,7 +233,7 @@ impl Dataset {
         let (Home::File { source, .. }, crate::value::Value::String(text)) = (&self.home, value) else { return true };
         let format = &source.format;
         let is_null = format.null_character.is_some_and(|null| text.starts_with(null) && !format.repeat_null_character);
-        if is_null && format.layout == Layout::Fixed && source.structure == Structure::Flat {
+        if is_null && format.layout == Layout::Fixed {
             return false;
         }
         let splits = format.layout == Layout::Delimited && format.quote.is_none() && format.escape.is_none();

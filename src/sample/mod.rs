@@ -202,7 +202,17 @@ impl<'r> Sample<'r> {
             known.retain(|(name, _)| seen.insert(name.to_lowercase()));
             self.sessions.iter_mut().for_each(|session| session.parameters.clone_from(&known));
         }
-        self.sessions.iter().map(|session| session.bind(&self.settings)).collect()
+        let bind =
+            |sample: &Self| sample.sessions.iter().map(|session| session.bind(&sample.settings)).collect::<Vec<_>>();
+        let plans = bind(self);
+        let repeating: Vec<_> = plans.iter().filter(|_| !are_versions).flat_map(parameters::repeating_nulls).collect();
+        for address in &repeating {
+            self.settings.set(address, "yes").expect("a known key");
+            if let toml::Value::Table(set) = self.inherited.entry("set").or_insert(toml::Table::new().into()) {
+                set.insert(address.clone(), "yes".into());
+            }
+        }
+        if repeating.is_empty() { plans } else { bind(self) }
     }
 
     fn fill(mut self, are_versions: bool, options: Options) -> Result<Self> {
@@ -213,11 +223,11 @@ impl<'r> Sample<'r> {
         let split = Some(model_of(&plans, &mut self.datasets, true, &self.settings))
             .filter(|it| it.hands.len() > model.hands.len());
         if are_versions {
-            model = split.filter(|_| options.seed % 2 == 0).unwrap_or(model);
+            model = split.filter(|_| options.seed.is_multiple_of(2)).unwrap_or(model);
             model.contrast();
             rows::fill(&model, &mut self.datasets, options.rows, Temper::Varied, options.seed);
             if self.outcome(0)?.failure.is_some() && self.outcome(1)?.failure.is_some() {
-                let temper = if options.seed % 2 == 0 { Temper::Single } else { Temper::Counted };
+                let temper = if options.seed.is_multiple_of(2) { Temper::Single } else { Temper::Counted };
                 rows::fill(&model, &mut self.datasets, options.rows, temper, options.seed);
             }
             return Ok(self);
@@ -226,8 +236,11 @@ impl<'r> Sample<'r> {
         let runnable = plans.iter().filter(|plan| plan.problems.is_empty()).count();
         let mut best: Option<(Score, Self, &model::Model, Temper, u64)> = None;
         let tempers = [Temper::Varied, Temper::Counted, Temper::Plain, Temper::Single, Temper::Single];
+        // A large workflow is slow to search, and its sessions seldom agree on what one row should hold.
+        let models: Vec<_> =
+            [&model].into_iter().chain(&split).skip(usize::from(plans.len() > 4 && split.is_some())).collect();
         for (number, temper) in tempers.into_iter().enumerate() {
-            for model in [&model].into_iter().chain(&split) {
+            for &model in &models {
                 if best.as_ref().is_some_and(|it| it.0.writing == runnable && (number > 0 || it.0.is_full)) {
                     break;
                 }

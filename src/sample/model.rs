@@ -13,6 +13,8 @@ use crate::value::{Date, Owned, PortType, Type, Value};
 /// The index of a term, which [`Op::Port`] cites.
 pub type Id = usize;
 
+type Ports = Vec<(String, Id)>;
+
 pub enum Term {
     /// One of [`Model::hands`], and a column of its dataset.
     Column(usize, usize),
@@ -47,7 +49,7 @@ pub struct Model {
     /// The datasets that queries only count or sum up.
     pub summed: Vec<usize>,
     /// Each target's name, what is true where a row reaches it, and its ports.
-    pub outputs: Vec<(String, Id, Vec<(String, Id)>)>,
+    pub outputs: Vec<(String, Id, Ports)>,
     /// Each row that is made at a time: its dataset, and the instance that it is for, if instances do not share.
     pub hands: Vec<(usize, String)>,
     /// Each instance that reads a dataset gets a row of its own, as a header and a trailer must.

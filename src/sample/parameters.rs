@@ -7,15 +7,15 @@ use regex::Regex;
 use super::datasets::{Datasets, live};
 use super::{Session, model_of, rows};
 use crate::expr::{Expr, Op};
-use crate::plan::{Plan, Transformation, UNBOUND};
+use crate::plan::{FileSource, Plan, Source, Transformation, UNBOUND};
 use crate::repository::same_name;
-use crate::settings::{Parameters, Paths, Settings, secrets};
+use crate::settings::{Layout, Parameters, Paths, Settings, secrets};
 use crate::sql::{self, Engine};
 use crate::value::date_format::DateFormat;
 use crate::value::{Owned, Type};
 
 /// The plans that are tried for one session.
-const MOST_TRIALS: usize = 80;
+const MOST_TRIALS: usize = 40;
 /// A plan that is refused outweighs any number of rows that do not get through.
 const REFUSED: usize = 1 << 20;
 
@@ -60,6 +60,27 @@ fn literals(plan: &Plan) -> Vec<String> {
     }
     found.extend(statements(plan).iter().flat_map(|(text, _)| text.split('\'').skip(1).step_by(2)).map(String::from));
     found
+}
+
+/// The settings, as `SESSION/INSTANCE.KEY`, without which a fixed-width file could not hold a string that the plan looks
+/// for: the string starts with the null character. A real session sets that otherwise, but a mapping alone has none.
+pub(super) fn repeating_nulls(plan: &Plan) -> Vec<String> {
+    let literals = literals(plan);
+    let is_hidden = |(_, node): &(_, &crate::plan::Node)| {
+        let Transformation::Source(Source::File(FileSource { format, .. })) = &node.transformation else {
+            return false;
+        };
+        let hides = |null: char| {
+            literals.iter().any(|it| it.strip_prefix(null).is_some_and(|rest| rest.starts_with(char::is_alphanumeric)))
+        };
+        format.layout == Layout::Fixed
+            && !format.repeat_null_character
+            && format.null_character.filter(|&it| it != ' ').is_some_and(hides)
+    };
+    live(plan)
+        .filter(is_hidden)
+        .map(|(_, node)| format!("{}/{}.repeat-null-character", plan.session, node.name))
+        .collect()
 }
 
 fn cost(plan: &Plan, settings: &Settings) -> usize {

@@ -17,6 +17,9 @@ const MOST_UNASKED: usize = 100;
 /// How many rows must fail a check before it is given up.
 const ATTEMPTS: usize = 4;
 const BRANCHES_A_ROW: usize = 12;
+const TARGETS_A_ROW: usize = 6;
+/// Past so many evaluations, the ways that are left are given up, and rows aim only at targets.
+const MOST_EFFORT: usize = 3_000_000;
 /// The rows that are all NULL and all at their boundaries, as far as the job bears it.
 const ALL_NULL: usize = 3;
 const ALL_FULL: usize = 4;
@@ -40,6 +43,9 @@ struct Maker<'m> {
     random: Rng,
     /// The checks that some row has been able to pass.
     checks: Vec<(Id, Id)>,
+    /// The targets that some row has reached.
+    targets: Vec<Id>,
+    effort: usize,
 }
 
 /// What one row of each dataset is made for.
@@ -69,6 +75,17 @@ fn faults(solver: &mut Solver, checks: &[(Id, Id)]) -> Vec<(Id, Id)> {
 }
 
 impl<'m> Maker<'m> {
+    fn new(model: &'m Model, datasets: &'m Datasets, seed: u64) -> Self {
+        Self {
+            model,
+            datasets,
+            random: Rng::with_seed(seed),
+            checks: model.checks.clone(),
+            targets: Vec::new(),
+            effort: 0,
+        }
+    }
+
     /// The rows, and the checks that they fail.
     fn attempt<'a>(&mut self, aim: &Aim<'a>, arena: &'a Bump) -> (Solver<'a>, Vec<(Id, Id)>)
     where
@@ -94,8 +111,9 @@ impl<'m> Maker<'m> {
                     .any(|most| solver.wish(numeral, Wish::Is(Value::Integer(random.i64(1..=most)))));
             }
         }
-        let mut targets = model.targets.clone();
+        let mut targets = self.targets.clone();
         random.shuffle(&mut targets);
+        targets.truncate(if aim.varied { TARGETS_A_ROW } else { usize::MAX });
         let is_bare = aim.varied && [ALL_NULL, ALL_FULL].contains(&serial);
         targets.retain(|_| !is_bare && (!aim.varied || serial < 2 || random.bool()));
         let habits = model.habits.iter().filter(|_| !aim.varied || serial < 2 || !is_bare && random.u8(..4) > 0);
@@ -117,21 +135,22 @@ impl<'m> Maker<'m> {
                 break;
             }
         }
+        self.effort += solver.effort;
         (solver, failed)
     }
 
     /// Finds the checks that no row passes, and leaves them out. Gives their number and that of the targets out of reach.
     fn calibrate(&mut self) -> usize {
         let (mut hopeless, mut missed) = (self.checks.clone(), self.model.targets.clone());
-        for serial in 0..ATTEMPTS + missed.len() {
+        for serial in 0..ATTEMPTS + 2 * missed.len() {
             let must = missed.get(serial % missed.len().max(1)).copied();
             let (arena, carried) = (Bump::new(), first_values(self.model));
             let aim = Aim { start: Start { serial, carried: &carried }, varied: false, must, may: Vec::new() };
             let (mut solver, failed) = self.attempt(&aim, &arena);
             let failed: HashSet<_> = failed.into_iter().collect();
             hopeless.retain(|check| failed.contains(check));
-            missed.retain(|&target| !solver.holds(target));
-            if hopeless.is_empty() && missed.is_empty() {
+            self.targets.extend(missed.extract_if(.., |&mut target| solver.holds(target)));
+            if hopeless.is_empty() && missed.is_empty() || serial >= ATTEMPTS && self.effort > MOST_EFFORT / 2 {
                 break;
             }
         }
@@ -142,15 +161,16 @@ impl<'m> Maker<'m> {
 
 /// How many errors cannot be avoided, and how many targets cannot be reached.
 pub fn obstacles(model: &Model, datasets: &Datasets) -> usize {
-    Maker { model, datasets, random: Rng::with_seed(0), checks: model.checks.clone() }.calibrate()
+    Maker::new(model, datasets, 0).calibrate()
 }
 
 /// A row for each hand, and the values of each of the model's orders.
 type Made = (Vec<Vec<Owned>>, Vec<Vec<Owned>>);
 
 pub fn fill(model: &Model, datasets: &mut Datasets, rows: Option<usize>, temper: Temper, seed: u64) {
-    let mut maker = Maker { model, datasets, random: Rng::with_seed(seed), checks: model.checks.clone() };
+    let mut maker = Maker::new(model, datasets, seed);
     maker.calibrate();
+    maker.effort = 0;
     let (varied, rows) = (temper < Temper::Plain, if temper == Temper::Single { Some(1) } else { rows });
     let mut ways: VecDeque<Id> = model.targets.iter().chain(model.paths.iter().filter(|_| varied)).copied().collect();
     let mut branches: VecDeque<Id> = model.branches.iter().copied().filter(|_| varied).collect();
@@ -159,6 +179,11 @@ pub fn fill(model: &Model, datasets: &mut Datasets, rows: Option<usize>, temper:
     let (mut state, mut arena) = (first_values(model), Bump::new());
     while made.len() < rows.unwrap_or(if ways.is_empty() && branches.is_empty() { USUAL } else { MOST_UNASKED }) {
         arena.reset();
+        if maker.effort > MOST_EFFORT {
+            ways.retain(|id| maker.targets.contains(id));
+            missed.retain(|id| maker.targets.contains(id));
+            branches.clear();
+        }
         let (serial, previous, before) = (made.len(), std::mem::take(&mut groups), std::mem::take(&mut state));
         let is_bare = varied && [ALL_NULL, ALL_FULL].contains(&serial);
         let must = (!is_bare).then(|| {
@@ -178,8 +203,9 @@ pub fn fill(model: &Model, datasets: &mut Datasets, rows: Option<usize>, temper:
         let late = missed.front().filter(|_| serial > ALL_FULL && serial < MOST_UNASKED && !model.carried.is_empty());
         let late = late.map(|&target| Aim { must: Some(target), ..easy.clone() });
         let last = Aim { must: None, ..easy.clone() };
-        let mut chosen = None;
-        for aim in late.iter().chain([&full, &full, &plain, &plain, &easy, &easy, &last]) {
+        let aims = [&full, &full, &plain, &plain, &easy, &easy, &last];
+        let (mut chosen, step) = (None, if maker.effort > MOST_EFFORT { 3 } else { 1 });
+        for aim in late.iter().chain(aims.into_iter().step_by(step)) {
             let (mut solver, failed) = maker.attempt(aim, &arena);
             let is_good = failed.is_empty() && aim.must.is_none_or(|id| solver.holds(id));
             chosen = Some(solver);

@@ -13,8 +13,8 @@ use crate::connect::database::converted;
 use crate::expr::{self, Cell, Context, Expr, Op, Outcome, RowError, RowType, Running};
 use crate::value::{Owned, Value};
 
-/// The guesses that one wish may take.
-const FUEL: usize = 1000;
+/// The operations that one wish may try to change.
+const FUEL: usize = 600;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Wish<'a> {
@@ -51,6 +51,8 @@ pub struct Solver<'a> {
     known: Vec<(usize, Cell<'a>)>,
     version: usize,
     fuel: usize,
+    /// The terms that were evaluated, as a measure of time that is the same on any machine.
+    pub effort: usize,
     /// No cell that a wish has set may be changed.
     careful: bool,
 }
@@ -58,6 +60,7 @@ pub struct Solver<'a> {
 impl<'a> expr::Row<'a> for Solver<'a> {
     fn port(&mut self, id: usize) -> Cell<'a> {
         if self.known[id].0 != self.version {
+            self.effort += 1;
             let value = match &self.model.terms[id].1 {
                 &Term::Column(dataset, column) => Ok(self.cells[dataset][column]),
                 Term::Serial => Ok(Value::Integer(self.start.serial as i64 + 1)),
@@ -103,6 +106,7 @@ impl<'a> Solver<'a> {
             known,
             version: 1,
             fuel: 0,
+            effort: 0,
             careful: false,
         }
     }
@@ -200,6 +204,10 @@ impl<'a> Solver<'a> {
         if let Op::Port(id) = expr.op {
             return self.wish_term(id, wish);
         }
+        if self.fuel == 0 {
+            return false;
+        }
+        self.fuel -= 1;
         let start = self.undo.len();
         // An operand that fails hides what the whole would be.
         if matches!(expr.op, Op::Call(_) | Op::Running(_)) {
@@ -210,10 +218,9 @@ impl<'a> Solver<'a> {
             let is_constant = |&(at, _): &(usize, Wish)| matches!(expr.arguments[at].op, Op::Literal(_));
             let possible =
                 guess.iter().filter(|it| is_constant(it)).all(|&(at, wish)| self.wish_expr(&expr.arguments[at], wish));
-            if self.fuel == 0 || !possible {
+            if !possible {
                 continue;
             }
-            self.fuel -= usize::from(!guess.is_empty());
             // A later wish may spoil an earlier one, which then gets another turn.
             for _ in 0..guess.len().clamp(1, 3) {
                 let granted = guess.iter().all(|&(at, wish)| match guess.len() {

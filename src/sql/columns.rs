@@ -94,6 +94,24 @@ fn cited(part: &impl Visit) -> Vec<ColumnName> {
     found
 }
 
+fn numbers(clause: &impl Visit) -> Vec<usize> {
+    let mut found = Vec::new();
+    let _ = visit_expressions(clause, |expr| {
+        found.extend(if let Expr::Value(value) = expr { value.to_string().parse::<usize>().ok() } else { None });
+        Continue::<()>(())
+    });
+    found
+}
+
+/// The columns behind the results that a clause names by their places, as in `ORDER BY 2`.
+fn by_number(clause: &impl Visit, select: &Select) -> Vec<ColumnName> {
+    numbers(clause)
+        .into_iter()
+        .filter_map(|number| select.projection.get(number.checked_sub(1)?))
+        .flat_map(cited)
+        .collect()
+}
+
 impl Names {
     fn resolve(&self, cited: &[ColumnName]) -> BTreeSet<ColumnName> {
         let (mut pending, mut seen, mut found) = (cited.to_vec(), BTreeSet::new(), BTreeSet::new());
@@ -124,6 +142,11 @@ impl Visitor for Names {
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
         self.queries += 1;
         self.conditions.extend(cited(&query.order_by));
+        self.conditions.extend(match &*query.body {
+            SetExpr::Select(select) => by_number(&query.order_by, select),
+            body if !numbers(&query.order_by).is_empty() => cited(body),
+            _ => Vec::new(),
+        });
         let tables = query.with.iter().flat_map(|with| &with.cte_tables);
         self.own_tables.extend(tables.map(|table| table.alias.name.value.to_uppercase()));
         if let SetExpr::SetOperation { op, set_quantifier, .. } = &*query.body {
@@ -142,6 +165,7 @@ impl Visitor for Names {
         let clauses =
             [cited(&select.selection), cited(&select.having), cited(&select.group_by), cited(&select.connect_by)];
         self.conditions.extend(joins.chain(clauses.concat()));
+        self.conditions.extend(by_number(&select.group_by, select));
         if select.distinct.is_some() {
             self.conditions.extend(cited(&select.projection));
         }

@@ -1,5 +1,8 @@
 //! The integration tests, in one crate so that they link once.
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 mod audit;
 mod cases;
 mod check;

@@ -9,6 +9,9 @@ use crate::plan::{Field, FileSource, Storage, Structure};
 use crate::settings::{FileFormat, Layout, LineEnding, Service};
 use crate::value::Value;
 
+/// Gives a column's bytes, by its place and its layouts as text and in a mainframe record.
+type Spell<'s> = dyn Fn(usize, &RowLayout, Option<&RecordLayout>) -> Vec<u8> + 's;
+
 /// The lines that the source skips hold the column names. A row that the file cannot hold is left out.
 pub fn source_bytes(
     source: &FileSource,
@@ -53,7 +56,7 @@ pub fn source_bytes(
         let record = (source.structure == Structure::Mainframe).then(|| RecordLayout::new(&bare, &alone, service));
         fields.push((at, &column.field, RowLayout::of_format(&bare, false, &alone, service)?, record.transpose()?));
     }
-    let mut record = |spell: &dyn Fn(usize, &RowLayout, Option<&RecordLayout>) -> Vec<u8>| {
+    let mut record = |spell: &Spell<'_>| {
         let mut line = blanks(width);
         for (at, field, text, record) in &fields {
             let bytes = spell(*at, text, record.as_ref());

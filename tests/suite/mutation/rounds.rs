@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::LazyLock;
 
-use offcenter::diff::{Effect, Verdict, compare};
+use offcenter::diff::{Effect, Verdict, untraced};
 use offcenter::repository::Repository;
 use rayon::prelude::*;
 use regex::Regex;
@@ -43,7 +43,7 @@ fn marked(site: &Site, value: &str, number: usize) -> Option<String> {
 fn shown(original: &Repository, mutant: &Repository) -> HashMap<usize, Effect> {
     static MARKER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[zZ][qQ][0-9]+[qQ]|73[0-9]{7}").unwrap());
     let mut found = HashMap::new();
-    for object in compare([original, mutant], None).objects {
+    for object in untraced([original, mutant]).objects {
         for change in &object.changes {
             let texts =
                 [&object.title, &change.node, &change.what].into_iter().chain(&change.ports).chain(&change.values[1]);
