@@ -135,7 +135,10 @@ impl Editor<'_> {
                     .pairs()
                     .any(|[a, b]| plans[0].nodes[a].name == mapplet(from) && plans[1].nodes[b].name == mapplet(to));
             let what = format!("{} from {}", if moved { "moved" } else { "renamed" }, nodes[0].name);
-            self.edits.push(Edit { weight: Weight::Note, implied, ..edit.saying(what, [None, None]) });
+            // Without the mapping, nothing shows that a session's settings still reach their instance.
+            let is_adrift = plans[1].kind == ObjectKind::Session && matches!(nodes[1].shape, Shape::Missing(_));
+            let weight = if is_adrift { Weight::Data } else { Weight::Note };
+            self.edits.push(Edit { weight, implied, ..edit.saying(what, [None, None]) });
         }
         // An old expression with the new names.
         let translate = |text: &str| {
