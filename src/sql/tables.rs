@@ -38,7 +38,7 @@ pub fn named_tables(text: &str) -> Vec<(String, bool)> {
     let (mut tables, mut outer, mut level) = (Vec::new(), Vec::new(), Level::default());
     // The next word is a table, and whether it is written.
     let mut expected = None;
-    for at in 0..words.len() {
+    for (at, written_as) in words.iter().enumerate() {
         match (word(at), expected.take()) {
             ("(", table) => {
                 let inner = Level { is_query: false, in_from: table == Some(false) };
@@ -61,7 +61,7 @@ pub fn named_tables(text: &str) -> Vec<(String, bool)> {
                 level.in_from = false
             }
             (name, Some(written)) if name.starts_with(|it: char| it.is_alphabetic() || "_$#".contains(it)) => {
-                let name = words[at].split('@').next().and_then(|it| it.rsplit('.').next()).unwrap_or_default();
+                let name = written_as.split('@').next().and_then(|it| it.rsplit('.').next()).unwrap_or_default();
                 tables.extend((written || word(at + 1) != "(").then(|| (name.to_owned(), written)));
             }
             _ => {}

@@ -131,7 +131,7 @@ fn a_value_from_a_row_stays_data() {
 #[ignore = "needs a server"]
 fn cases_and_samples_through_odbc() {
     let url = std::env::var("ODBC_URL").unwrap();
-    for url in [format!("{url};Portable=1"), url] {
+    for url in [url.clone(), format!("{url};Portable=1")] {
         transaction_sample(Some(&url));
         every_type(Some(&url));
         killed(Some(&url));

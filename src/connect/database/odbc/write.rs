@@ -168,12 +168,15 @@ impl Odbc {
             };
             let parameters: Vec<_> = texts.iter().map(|text| typed(text)).collect();
             let mut statement = self.connection.preallocate()?;
-            let counted = tally(statement.execute(&unnest::statement(change, arrays), &parameters[..])?, &mut counts);
-            return match counted {
-                // A statement that affects no row describes its result, but opens no cursor.
-                Err(error) if state(&error) == "24000" && statement.row_count()? == Some(0) => Ok(Some(counts)),
-                counted => counted.map(|()| Some(counts)),
-            };
+            if let Some(mut cursor) = statement.execute(&unnest::statement(change, arrays), &parameters[..])? {
+                let mut handle = cursor.as_stmt_ref();
+                match handle.row_count().into_result(&handle)? {
+                    // The result is described but no cursor is open, and to close it would be an error.
+                    0 => std::mem::forget(cursor),
+                    _ => tally(Some(cursor), &mut counts)?,
+                }
+            }
+            return Ok(Some(counts));
         }
         Ok(match change.shape {
             Shape::Insert => self.by_array(change, rows)?.map(|_| counts),
