@@ -36,4 +36,8 @@ pub mod diff;
 
 pub mod audit;
 
+pub mod translate;
+
+pub mod verify;
+
 pub mod cli;

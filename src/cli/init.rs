@@ -6,13 +6,13 @@ use std::io::Write;
 use anyhow::Context;
 
 use super::inputs::{self, Inputs};
-use super::survey::Survey;
 use super::{Status, output};
 use crate::plan::{
     FileSource, FileTarget, Job, Lookup, SessionCall, Source, Target, TaskGraph, Transformation, Writer,
 };
 use crate::repository::{Mapping, ObjectKind, Session, Workflow};
 use crate::settings::{FILE_NAME, is_anchored, is_url, secrets};
+use crate::workflow::Survey;
 
 const SERVICE: &str = r#"
 # What the Integration Service was set to. No export shows these, and they change results.
@@ -123,17 +123,17 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<Status> {
     if !unreadable.is_empty() {
         return Ok(Status::Unreadable);
     }
-    let mut survey = Survey::default();
+    let (runner, mut survey) = (super::run::onlooker(repository, settings.clone())?, Survey::default());
     for workflow in repository.all::<Workflow>(ObjectKind::Workflow) {
-        survey.add(&Job::Workflow(TaskGraph::new(repository, workflow)), repository, &settings);
+        survey.add(&runner, &Job::Workflow(TaskGraph::new(repository, workflow)))?;
     }
     let sessions =
         repository.all::<Session>(ObjectKind::Session).into_iter().map(|it| SessionCall::new(repository, it, None));
     for call in sessions.chain(repository.all::<Mapping>(ObjectKind::Mapping).into_iter().map(SessionCall::alone)) {
         let is_run =
-            call.mapping.is_some_and(|mapping| survey.plans.iter().any(|plan| plan.mapping == mapping.header.name));
+            call.mapping.is_some_and(|mapping| survey.sessions.iter().any(|it| it.plan.mapping == mapping.header.name));
         if !is_run {
-            survey.add(&Job::Session(call.into()), repository, &settings);
+            survey.add(&runner, &Job::Session(call.into()))?;
         }
     }
     let relative = |export| {

@@ -21,8 +21,10 @@ mod runs;
 mod sample;
 mod snapshot;
 mod state;
+mod submit;
 mod summary;
-mod survey;
+mod translate;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -64,6 +66,10 @@ enum Command {
     Lineage(lineage::Arguments),
     /// Writes an inventory of exports, with findings and an order of migration
     Audit(audit::Arguments),
+    /// Writes a PySpark or dbt project that does what a job does
+    Translate(Box<translate::Arguments>),
+    /// Runs a job and its translation on the same rows, and compares what they write
+    Verify(Box<verify::Arguments>),
     /// Reconciles two files, directories or tables
     Compare(Box<compare::Arguments>),
 }
@@ -85,6 +91,8 @@ impl Command {
             Self::Audit(arguments) => audit::execute(arguments),
             Self::Compare(arguments) => compare::execute(*arguments),
             Self::Lineage(arguments) => lineage::execute(arguments),
+            Self::Translate(arguments) => translate::execute(*arguments),
+            Self::Verify(arguments) => verify::execute(*arguments),
         }
     }
 }

@@ -11,6 +11,7 @@ use super::summary::Summary;
 use super::{Status, inputs};
 use crate::engine::{Environment, Progress};
 use crate::plan;
+use crate::repository::Repository;
 use crate::settings::Settings;
 use crate::state::{self, Store};
 use crate::workflow::{Order, Runner};
@@ -34,6 +35,12 @@ pub struct Arguments {
     /// How many rows --peek shows [default: 20]
     #[arg(long, value_name = "N")]
     peek_rows: Option<usize>,
+    /// Translates the job, and runs that
+    #[arg(long, value_parser = ["spark"], conflicts_with_all = ["dry_run", "resume", "peek", "format"])]
+    engine: Option<String>,
+    /// Spark's master [default: local[*]]
+    #[arg(long, value_name = "URL", requires = "engine")]
+    master: Option<String>,
     #[command(flatten)]
     output: Output,
 }
@@ -51,6 +58,11 @@ pub fn environment(settings: Settings, progress: Progress, looks_only: bool) -> 
     Ok(environment)
 }
 
+/// For a command that only looks at a job.
+pub fn onlooker(repository: &'static Repository, settings: Settings) -> anyhow::Result<Runner> {
+    Ok(Runner::new(repository, environment(settings, Arc::new(|_, _| {}), true)?))
+}
+
 pub fn execute(arguments: Arguments) -> anyhow::Result<Status> {
     let mut settings = arguments.options.settings()?;
     settings.flagged_instances.extend_from_slice(&arguments.peek);
@@ -62,6 +74,9 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<Status> {
         return Ok(Status::Unreadable);
     }
     let job = plan::select(repository, &settings)?;
+    if arguments.engine.is_some() {
+        return super::submit::on_spark(repository, &job, settings, arguments.master);
+    }
 
     let spinner = ProgressBar::new_spinner();
     let shown = spinner.clone();

@@ -9,13 +9,15 @@ use anyhow::Context;
 use toml::{Table, Value};
 
 use super::run_options::RunOptions;
-use super::survey::Survey;
 use super::{Status, inputs, output};
 use crate::connect::database::Binding;
 use crate::diagnostic;
-use crate::plan::{self, Input, Lookup, Source, TableDefinition, Target, Transformation, Writer};
+use crate::plan::{self, Input, Job, Lookup, Source, TableDefinition, Target, Transformation, Writer};
+use crate::repository::Repository;
 use crate::settings::{FILE_NAME, Paths, Purpose, STATE_DIRECTORY, Settings, secrets};
 use crate::sql::{self, Catalog, Engine, Kind};
+use crate::state::copy_tree;
+use crate::workflow::Survey;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,17 +48,9 @@ struct Snapshot {
     copy: Arc<Settings>,
     /// The new `offcenter.toml`.
     file: Table,
+    notes: Vec<String>,
     /// What a trial will lack.
     gaps: BTreeSet<String>,
-}
-
-fn copy_tree(from: &Path, to: &Path) -> anyhow::Result<()> {
-    if from.is_dir() {
-        return fs::read_dir(from)?
-            .try_for_each(|entry| entry.map(|it| copy_tree(&it.path(), &to.join(it.file_name())))?);
-    }
-    let copied = to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::copy(from, to));
-    copied.map(drop).with_context(|| format!("cannot copy {}", from.display()))
 }
 
 fn file_name(name: &str) -> String {
@@ -112,12 +106,12 @@ impl Snapshot {
                 if !seen.contains(&key)
                     && let Some(rows) = source.copy_to(table, &mut open(&key.0)?)?
                 {
-                    output::message(format_args!("copied {rows} rows of {} from {}", table.spelled(), binding.name));
+                    self.notes.push(format!("copied {rows} rows of {} from {}", table.spelled(), binding.name));
                     seen.insert(key);
                 }
             }
             for table in tables.iter().filter(|table| !seen.iter().any(|it| it.1 == table.name.to_lowercase())) {
-                output::message(format_args!("note: {} has no table {}", binding.name, table.spelled()));
+                self.notes.push(format!("note: {} has no table {}", binding.name, table.spelled()));
             }
         }
         Ok(())
@@ -125,10 +119,11 @@ impl Snapshot {
 
     fn files(&mut self, survey: &Survey) -> anyhow::Result<()> {
         let (real, copy) = (Paths::new(&self.real), Paths::new(&self.copy));
-        let transfer = |purpose, directory: &str, name: &str, is_list: bool| -> anyhow::Result<()> {
+        let mut absent = Vec::new();
+        let mut transfer = |purpose, directory: &str, name: &str, is_list: bool| -> anyhow::Result<()> {
             let (from, to) = (real.resolve(purpose, directory, name)?, copy.resolve(purpose, directory, name)?);
             if !from.is_file() {
-                output::message(format_args!("note: there is no {} to copy", from.display()));
+                absent.push(format!("note: there is no {} to copy", from.display()));
                 return Ok(());
             }
             copy_tree(&from, &to)?;
@@ -194,13 +189,15 @@ impl Snapshot {
         match &self.real.param_file {
             Some(file) => {
                 self.file.insert("param-file".into(), "parameters.par".into());
-                copy_tree(file, &self.copy.root.join("parameters.par"))
+                copy_tree(file, &self.copy.root.join("parameters.par"))?;
             }
             None => survey
                 .parameter_files
                 .iter()
-                .try_for_each(|name| transfer(Purpose::ParameterFile, "", &self.real.parameters.expand(name), false)),
+                .try_for_each(|name| transfer(Purpose::ParameterFile, "", &self.real.parameters.expand(name), false))?,
         }
+        self.notes.extend(absent);
+        Ok(())
     }
 
     /// Takes the settings that decide results, and none that lead outside the root.
@@ -232,28 +229,41 @@ impl Snapshot {
     }
 }
 
+/// Fills the root `out`. Gives what was copied, and what a trial will lack.
+pub fn take(
+    repository: &'static Repository,
+    job: &Job<'static>,
+    real: &Settings,
+    out: &Path,
+) -> anyhow::Result<[Vec<String>; 2]> {
+    let mut survey = Survey::default();
+    survey.add(&super::run::onlooker(repository, real.clone())?, job)?;
+    fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
+    let (copy, real) = (Arc::new(Settings::load(out)?), Arc::new(real.clone()));
+    let mut snapshot = Snapshot { copy, real, file: Table::new(), notes: Vec::new(), gaps: BTreeSet::new() };
+    snapshot.tables(&survey).and_then(|()| snapshot.files(&survey)).and_then(|()| snapshot.settings())?;
+    if survey.commands.iter().any(|line| line.to_lowercase().contains("pmcmd")) {
+        snapshot.gaps.insert("the job calls pmcmd, and what other workflows read is not copied".into());
+    }
+    Ok([snapshot.notes, snapshot.gaps.into_iter().collect()])
+}
+
 pub fn execute(Arguments { options, out }: Arguments) -> anyhow::Result<Status> {
-    let real = Arc::new(options.settings()?);
+    let real = options.settings()?;
     anyhow::ensure!(fs::read_dir(&out).into_iter().flatten().next().is_none(), "{} is not empty", out.display());
     let (repository, unreadable) = inputs::load(&real);
     if !unreadable.is_empty() {
         return Ok(Status::Unreadable);
     }
-    let mut survey = Survey::default();
-    survey.add(&plan::select(repository, &real)?, repository, &real);
-    fs::create_dir_all(&out).with_context(|| format!("cannot create {}", out.display()))?;
-    let mut snapshot =
-        Snapshot { copy: Arc::new(Settings::load(&out)?), real, file: Table::new(), gaps: BTreeSet::new() };
-    if let Err(error) =
-        snapshot.tables(&survey).and_then(|()| snapshot.files(&survey)).and_then(|()| snapshot.settings())
-    {
-        output::message(format_args!("error: {error:#}"));
-        return Ok(Status::Failure);
-    }
-    if survey.commands.iter().any(|line| line.to_lowercase().contains("pmcmd")) {
-        snapshot.gaps.insert("the job calls pmcmd, and what other workflows read is not copied".into());
-    }
-    snapshot.gaps.iter().for_each(|gap| output::message(format_args!("warning: {gap}")));
+    let [notes, gaps] = match take(repository, &plan::select(repository, &real)?, &real, &out) {
+        Ok(taken) => taken,
+        Err(error) => {
+            output::message(format_args!("error: {error:#}"));
+            return Ok(Status::Failure);
+        }
+    };
+    notes.iter().for_each(output::message);
+    gaps.iter().for_each(|gap| output::message(format_args!("warning: {gap}")));
     output::message(format_args!("try it with: offcenter run --root {}", out.display()));
-    Ok(if snapshot.gaps.is_empty() { Status::Success } else { Status::Failure })
+    Ok(if gaps.is_empty() { Status::Success } else { Status::Failure })
 }

@@ -89,6 +89,14 @@ impl Expr {
         Self { ty, op: Op::Call(Call { gives: ty, ..call }), arguments }
     }
 
+    /// The outermost aggregate calls.
+    pub fn aggregates<'e>(exprs: impl IntoIterator<Item = &'e Self>) -> Vec<&'e Self> {
+        let below = |expr: &'e Self| {
+            if matches!(expr.op, Op::Aggregate(_)) { vec![expr] } else { Self::aggregates(&expr.arguments) }
+        };
+        exprs.into_iter().flat_map(below).collect()
+    }
+
     /// Whether this node or any below it passes `test`.
     pub fn any(&self, test: &impl Fn(&Expr) -> bool) -> bool {
         test(self) || self.arguments.iter().any(|argument| argument.any(test))

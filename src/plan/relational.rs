@@ -114,6 +114,25 @@ pub struct TableTarget {
     pub scripts: Scripts,
 }
 
+impl TableTarget {
+    /// It only inserts, into every column.
+    pub fn inserting(connection: &str, table: TableDefinition) -> Self {
+        Self {
+            connection: Connection { name: connection.into(), dialect: Dialect::Standard },
+            linked: (0..table.columns.len()).collect(),
+            table,
+            insert: true,
+            update: UpdateAs::Rejected,
+            delete: false,
+            update_override: None,
+            truncate: false,
+            reject_truncated: false,
+            depth: 0,
+            scripts: Scripts::default(),
+        }
+    }
+}
+
 /// One node's use of a database.
 pub struct DatabaseUse<'p> {
     pub connection: &'p Connection,

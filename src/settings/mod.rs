@@ -67,6 +67,8 @@ pub struct Settings {
     pub email: Email,
     /// The most runs that a chain of `pmcmd` lines may start.
     pub chain_limit: Option<u64>,
+    /// Where each file target's rows are also written, for `verify`.
+    pub keep_rows: Option<PathBuf>,
     pub threads: Option<usize>,
     pub memory_limit: Option<u64>,
     /// Bytes of a file that one batch holds. Results do not depend on it.

@@ -12,4 +12,4 @@ pub use journal::recover;
 pub use saved::{Kind, Saved};
 pub use staging::{Existing, Staging};
 pub use stop::Stop;
-pub use store::Store;
+pub use store::{Store, copy_tree};

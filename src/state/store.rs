@@ -91,3 +91,21 @@ impl Store {
 fn unusable(directory: &Path, error: &rusqlite::Error) -> Diagnostic {
     Diagnostic::new("io", format!("cannot use the saved state in {}: {error}", directory.display()))
 }
+
+/// Copies a file or a directory, making the directories above it.
+pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    let failed = |error| Diagnostic::io("copy", from, &error);
+    if !from.is_dir() {
+        return to
+            .parent()
+            .map_or(Ok(()), std::fs::create_dir_all)
+            .and_then(|()| std::fs::copy(from, to))
+            .map(drop)
+            .map_err(failed);
+    }
+    std::fs::create_dir_all(to).map_err(failed)?;
+    std::fs::read_dir(from).map_err(failed)?.try_for_each(|entry| {
+        let entry = entry.map_err(failed)?;
+        copy_tree(&entry.path(), &to.join(entry.file_name()))
+    })
+}

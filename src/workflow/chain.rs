@@ -17,8 +17,8 @@ const REPORTED: usize = 1000;
 
 #[derive(Clone)]
 pub struct Runner {
-    pub(super) repository: &'static Repository,
-    pub(super) environment: Environment,
+    pub repository: &'static Repository,
+    pub environment: Environment,
     shared: Arc<Shared>,
 }
 

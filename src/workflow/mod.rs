@@ -13,6 +13,7 @@ mod run;
 mod scheduler;
 mod session;
 mod steps;
+mod survey;
 mod variables;
 
 use std::path::PathBuf;
@@ -21,6 +22,9 @@ use std::time::Duration;
 pub use chain::Runner;
 pub use dry_run::{Forecast, TaskForecast};
 pub use preflight::task_problems;
+pub use preflight::condition_problems;
+pub use survey::{Survey, SurveyedScope, SurveyedSession};
+pub use variables::{Variables, is_empty as is_empty_condition};
 
 use crate::diagnostic::Diagnostic;
 use crate::engine::Report;

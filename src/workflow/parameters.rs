@@ -185,13 +185,16 @@ impl Run {
     }
 
     pub fn bind(&self, call: &SessionCall<'_>, parent: &Parent<'_>, layers: &Layers) -> Result<Plan> {
-        let start = Start {
-            parameters: layers.merged(),
+        Ok(plan::bind(self.runner.repository, call, self.settings(), &self.start(call, parent, layers.merged())?))
+    }
+
+    pub fn start(&self, call: &SessionCall<'_>, parent: &Parent<'_>, parameters: Parameters) -> Result<Start> {
+        Ok(Start {
+            parameters,
             saved: self.store().variables(&self.owner(parent, &parent.path(&call.name)))?,
             workflow: parent.workflow.map(|workflow| workflow.name.clone()),
             workflow_time: self.record.started,
             session_time: self.settings().clock(),
-        };
-        Ok(plan::bind(self.runner.repository, call, self.settings(), &start))
+        })
     }
 }

@@ -43,6 +43,7 @@ struct Own<'v> {
 struct Reading<'r> {
     variables: &'r Variables<'r>,
     read: RefCell<Vec<(Value<'r>, bool)>>,
+    names: RefCell<Vec<String>>,
 }
 
 impl Scope for Reading<'_> {
@@ -50,13 +51,11 @@ impl Scope for Reading<'_> {
         let (datatype, value, from_row) = self.variables.find(name)?;
         let mut read = self.read.borrow_mut();
         read.push((value, from_row));
+        self.names.borrow_mut().push(name.to_uppercase());
         Some((read.len() - 1, PortType { datatype, precision: 28, scale: 0 }))
     }
 
     fn parameter(&self, name: &str) -> Option<Parameter> {
-        if same_name(name, "WORKFLOWSTARTTIME") {
-            return Some(Parameter::Value(Type::Date, Value::Date(self.variables.workflow_time).into()));
-        }
         self.variables.parameters.get(name).map(|text| Parameter::Value(Type::String, Owned::String(text.into())))
     }
 }
@@ -91,6 +90,9 @@ impl<'v> Variables<'v> {
     fn find(&self, name: &str) -> Option<(Type, Value<'_>, bool)> {
         if let Some(own) = self.own.iter().find(|own| same_name(&own.declared.name, name)) {
             return Some((own.declared.ty.holds(false), own.value.get(), own.from_row));
+        }
+        if same_name(name, "WORKFLOWSTARTTIME") {
+            return Some((Type::Date, Value::Date(self.workflow_time), false));
         }
         if let Some(status) = STATUSES.iter().position(|word| same_name(word, name)) {
             return Some((Type::Integer, Value::Integer(status as i64), false));
@@ -133,8 +135,14 @@ impl<'v> Variables<'v> {
     }
 
     fn compile(&self, text: &str) -> Result<(Expr, Vec<(Value<'_>, bool)>)> {
-        let reading = Reading { variables: self, read: RefCell::default() };
+        let reading = Reading { variables: self, read: RefCell::default(), names: RefCell::default() };
         Ok((expr::compile(text, &reading, &self.language)?, reading.read.into_inner()))
+    }
+
+    /// An expression, and in upper case the variable or the status that each of its ports stands for.
+    pub fn compile_named(&self, text: &str) -> Result<(Expr, Vec<String>)> {
+        let reading = Reading { variables: self, read: RefCell::default(), names: RefCell::default() };
+        Ok((expr::compile(text, &reading, &self.language)?, reading.names.into_inner()))
     }
 
     /// What is wrong with a condition, or with an expression for `variable`.
@@ -160,6 +168,10 @@ impl<'v> Variables<'v> {
     /// An empty condition is true, and so is one that is only a comment.
     pub fn holds(&self, condition: &str, now: Date) -> Result<bool> {
         if is_empty(condition) { Ok(true) } else { Ok(self.evaluate(condition, now)?.0.get().is_true()) }
+    }
+
+    pub fn type_of(&self, name: &str) -> Result<PortType> {
+        Ok(self.own[self.position(name)?].declared.ty)
     }
 
     fn position(&self, name: &str) -> Result<usize> {

@@ -164,6 +164,29 @@ impl Listing {
         Ok((entries, verdict))
     }
 
+    /// Its directory, its pattern and the list that it replaces, if it does no more than list those files by name.
+    pub fn plain(&self) -> Result<Option<(PathBuf, String, Option<PathBuf>)>> {
+        let (pattern, appends) =
+            (self.patterns.first().map_or("*", String::as_str), matches!(self.list, Some((_, Existing::Append))));
+        if self.patterns.len() > 1 || self.by_time || self.reversed || appends {
+            return Ok(None);
+        }
+        let (prefix, name) =
+            if has_wildcard(pattern) || split(pattern).1.contains('.') { split(pattern) } else { (pattern, "*") };
+        let name = if self.windows && name == "*.*" { "*" } else { name };
+        let list = self.list.as_ref().map(|(list, _)| self.list_path(list)).transpose()?;
+        Ok(Some((self.paths.directory(&self.spelled(prefix), true)?, name.into(), list)))
+    }
+
+    fn list_path(&self, list: &str) -> Result<PathBuf> {
+        let list = self.spelled(list);
+        let (spelled, name) = split(&list);
+        let path = crate::settings::match_case(&self.paths.directory(spelled, true)?.join(name));
+        self.paths.guard(&path)?;
+        self.paths.redirect(spelled, name, &path);
+        Ok(path)
+    }
+
     /// The files that it prints.
     pub fn files(&self) -> Result<Vec<PathBuf>> {
         if self.list.is_some() {
@@ -179,12 +202,7 @@ impl Listing {
         let text =
             |own: &Path| entries.iter().filter(|it| it.1 != own).map(|it| format!("{}\n", it.0)).collect::<String>();
         let Some((list, existing)) = &self.list else { return verdict.map(|()| text(Path::new(""))) };
-        let list = self.spelled(list);
-        let (spelled, name) = split(&list);
-        let directory = self.paths.directory(spelled, true)?;
-        let path = crate::settings::match_case(&directory.join(name));
-        self.paths.guard(&path)?;
-        self.paths.redirect(spelled, name, &path);
+        let path = self.list_path(list)?;
         let failed = |error| Diagnostic::io("write", &path, &error);
         let staging = Staging::new(self.paths.root())?;
         staging.create(&path, *existing)?.write_all(text(&path).as_bytes()).map_err(failed)?;

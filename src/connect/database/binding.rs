@@ -70,6 +70,11 @@ impl Binding {
         Ok(Self { name: name.into(), location, options, settings: settings.clone() })
     }
 
+    /// The file of a SQLite database.
+    pub fn file(&self) -> Option<&Path> {
+        if let Location::Sqlite(file) = &self.location { Some(file) } else { None }
+    }
+
     pub fn is_embedded(&self) -> bool {
         matches!(self.location, Location::Sqlite(_) | Location::Csv(_))
     }
@@ -97,7 +102,7 @@ impl Binding {
         }
     }
 
-    pub(super) fn rewrites_for(&self) -> Option<Engine> {
+    pub fn rewrites_for(&self) -> Option<Engine> {
         self.engine().filter(|_| !self.options.as_written)
     }
 

@@ -4,8 +4,8 @@ use super::values::converted;
 use super::{Action, Database, Receiver, TableWriter, failed};
 use crate::connect::record;
 use crate::diagnostic::Result;
-use crate::plan::{Connection, Scripts, TableColumn, TableDefinition, TableTarget, UpdateAs};
-use crate::sql::{Dialect, Kind};
+use crate::plan::{TableColumn, TableDefinition, TableTarget};
+use crate::sql::Kind;
 use crate::value::{PortType, Type, Value};
 
 const ROWS_AT_ONCE: usize = 10_000;
@@ -19,20 +19,7 @@ impl Database {
         rows: impl FnOnce(&mut dyn FnMut(&[Value<'_>]) -> Result<()>) -> Result<()>,
     ) -> Result<u64> {
         self.create(table)?;
-        let target = TableTarget {
-            connection: Connection { name: self.binding.name.clone(), dialect: Dialect::Standard },
-            table: table.clone(),
-            linked: (0..table.columns.len()).collect(),
-            insert: true,
-            update: UpdateAs::Rejected,
-            delete: false,
-            update_override: None,
-            truncate: false,
-            reject_truncated: false,
-            depth: 0,
-            scripts: Scripts::default(),
-        };
-        let writer = TableWriter::new(self, &target)?;
+        let writer = TableWriter::new(self, &TableTarget::inserting(&self.binding.name, table.clone()))?;
         let (mut held, mut count) = (Vec::new(), 0);
         let mut write = |held: &mut Vec<Vec<u8>>| {
             let applied =

@@ -19,6 +19,7 @@ mod writer;
 pub use binding::{Binding, problems};
 pub use cursor::{Cursor, Wanted};
 pub use invoke::{Answer, Argument};
+pub use sqlite::compile_function;
 pub use values::{converted, spell, stored};
 pub use writer::{Action, Applied, TableWriter};
 
@@ -109,7 +110,8 @@ fn no_procedure(cause: &str) -> Diagnostic {
         .remedy("give its output ports expressions under [replace.\"INSTANCE\"] in offcenter.toml")
 }
 
-fn declared(column: &TableColumn) -> String {
+/// A column's type in standard SQL.
+pub fn declared(column: &TableColumn) -> String {
     let crate::value::PortType { datatype, precision, scale } = column.ty;
     match datatype {
         Type::SmallInteger => "SMALLINT".into(),
@@ -126,7 +128,7 @@ fn declared(column: &TableColumn) -> String {
     }
 }
 
-fn create_statement(
+pub fn create_statement(
     name: &str,
     columns: &[TableColumn],
     declare: impl Fn(&TableColumn) -> String,

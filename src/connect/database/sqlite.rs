@@ -85,12 +85,17 @@ impl Scope for Arguments {
     }
 }
 
+/// The code of a call of `pc`. Each argument has three ports: as a date, a number and a string.
+pub fn compile_function(code: &str) -> Result<Expr> {
+    expr::compile(code, &Arguments, &Language::default())
+}
+
 /// The SQL function `pc`, which is the expression language.
 fn evaluate(
     call: &rusqlite::functions::Context<'_>,
 ) -> std::result::Result<Cell, Box<dyn std::error::Error + Send + Sync>> {
     let compiled = call.get_or_create_aux(0, |code| -> std::result::Result<(Expr, Vec<usize>), Diagnostic> {
-        let expr = expr::compile(code.as_str().map_err(failed)?, &Arguments, &Language::default())?;
+        let expr = compile_function(code.as_str().map_err(failed)?)?;
         let mut ports = Vec::new();
         expr.walk(&mut |it| ports.extend(if let expr::Op::Port(port) = it.op { Some(port) } else { None }));
         Ok((expr, ports))

@@ -44,6 +44,7 @@ pub struct RowLayout {
     delimiter: String,
     line_end: String,
     quoting: Quoting,
+    quotes_all: bool,
     escape: Option<char>,
     /// Thousand and decimal, unless they are none and a point.
     separators: Option<(Option<char>, char)>,
@@ -136,10 +137,16 @@ impl RowLayout {
                 Some(quote) => Quoting::Always(quote),
                 None => Quoting::Never,
             },
+            quotes_all: false,
             escape: format.escape,
             separators: (separators != (None, '.')).then_some(separators),
             repeat_null: format.repeat_null_character,
         })
+    }
+
+    /// A number or a date that holds the delimiter is quoted too.
+    pub fn all_quoted(self) -> Self {
+        Self { quotes_all: true, ..self }
     }
 
     /// The header row of column names, with a `mark` in front.
@@ -200,6 +207,7 @@ impl RowLayout {
             }
             match column.at(row) {
                 Value::String(text) if !plain => self.quoted(text, out),
+                value if !plain && self.quotes_all && !value.is_null() => self.spell_quoted(value, stored, out),
                 value => self.spell(value, stored, out),
             }
         }
@@ -213,6 +221,13 @@ impl RowLayout {
         if let (Some(separators), Value::Integer(_) | Value::Double(_) | Value::Decimal(_)) = (self.separators, value) {
             separate(out, start, separators);
         }
+    }
+
+    #[cold]
+    fn spell_quoted(&self, value: &Value<'_>, column: &Stored, out: &mut Vec<u8>) {
+        let mut text = Vec::new();
+        self.spell(value, column, &mut text);
+        self.quoted(as_text(&text), out);
     }
 
     fn quoted(&self, text: &str, out: &mut Vec<u8>) {

@@ -2,6 +2,7 @@
 
 mod fields;
 mod input;
+mod kept;
 mod layout;
 mod mainframe;
 mod opening;
@@ -15,7 +16,8 @@ mod target;
 
 pub use fields::SourceColumn;
 pub(crate) use input::{Input, undecodable};
-pub use layout::{TargetColumn, write_plain};
+pub use kept::Kept;
+pub use layout::{RowLayout, TargetColumn, write_plain};
 pub use partitions::sink;
 pub(crate) use scan::{Dialect, Index, Line};
 pub use source::{FileReader, Scratch};
@@ -36,7 +38,7 @@ pub(super) fn code_page(format: &FileFormat, service: &Service) -> Result<CodePa
     }
 }
 
-pub(super) fn line_end(format: &FileFormat, service: &Service) -> String {
+pub fn line_end(format: &FileFormat, service: &Service) -> String {
     match (format.row_delimiter, format.line_ending.unwrap_or(service.line_ending)) {
         (_, LineEnding::None) => String::new(),
         ('\n', LineEnding::Crlf) => "\r\n".into(),
@@ -50,7 +52,7 @@ fn of_byte(number: char, code_page: &CodePage) -> char {
     byte.and_then(|byte| code_page.decode(&[byte], &mut String::new()).0.chars().next()).unwrap_or(number)
 }
 
-fn null_character(format: &FileFormat, code_page: &CodePage) -> Option<char> {
+pub fn null_character(format: &FileFormat, code_page: &CodePage) -> Option<char> {
     format.null_character.map(|null| if format.null_is_byte { of_byte(null, code_page) } else { null })
 }
 

@@ -22,12 +22,6 @@ type Results = HashMap<*const Expr, Slot>;
 /// Skips the groups for which an aggregate failed, and so left its message in this slot.
 struct SkipFailed(Slot);
 
-/// The outermost aggregate calls.
-fn calls<'e>(exprs: impl IntoIterator<Item = &'e Expr>) -> Vec<&'e Expr> {
-    let below = |expr: &'e Expr| if matches!(expr.op, Op::Aggregate(_)) { vec![expr] } else { calls(&expr.arguments) };
-    exprs.into_iter().flat_map(below).collect()
-}
-
 fn result(results: &Results, call: &Expr) -> Option<Expr> {
     results.get(&std::ptr::from_ref(call)).copied().map(read)
 }
@@ -45,8 +39,8 @@ impl Builder<'_> {
         let mut keys: Vec<_> =
             stream.scoped(aggregator.scope).into_iter().chain(slots.iter().map(|&slot| KeyPart::of(slot))).collect();
         let flagged = stream.row_type.take().is_some() || stream.transaction.is_some();
-        let outer = calls(self.plan.evaluated(index).into_iter().map(|(_, formula)| &formula.expr));
-        let inner = calls(outer.iter().flat_map(|call| &call.arguments));
+        let outer = Expr::aggregates(self.plan.evaluated(index).into_iter().map(|(_, formula)| &formula.expr));
+        let inner = Expr::aggregates(outer.iter().flat_map(|call| &call.arguments));
         let (mut results, incremental) = (Results::new(), self.plan.options.incremental_aggregation);
         let computed_key = slots.iter().any(|slot| !built.ports.contains(slot));
         if incremental && (flagged || !inner.is_empty() || computed_key) {

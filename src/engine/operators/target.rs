@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use petgraph::graph::NodeIndex;
 
 use super::Boundaries;
-use crate::connect::flat_file::{self, TargetColumn};
+use crate::connect::flat_file::{self, Kept, TargetColumn};
 use crate::connect::xml::XmlWriter;
 use crate::connect::{Address, Messenger, Prepared, RejectFile, Sink, excess};
 use crate::diagnostic::{Diagnostic, Result};
@@ -18,7 +18,7 @@ use crate::expr::{Column, RowType};
 use crate::plan::{Field, FileTarget, Structure, Target, Writer};
 use crate::settings::Purpose;
 use crate::state::{Existing, Staging};
-use crate::value::{PortType, Value};
+use crate::value::{PortType, Type, Value};
 
 struct Load {
     sink: Box<dyn Sink>,
@@ -34,6 +34,7 @@ struct Load {
     forward_rejected_rows: bool,
     /// The name and type of each column whose values must fit it.
     strict: Vec<(String, PortType)>,
+    kept: Option<Mutex<Kept>>,
     /// The transaction of the last row written.
     open: Mutex<Option<i64>>,
 }
@@ -76,7 +77,7 @@ impl Builder<'_> {
                 let stream = self.receive((index, group), built, None)?;
                 let own: Vec<usize> = (0..ports.len()).filter(|&port| ports[port].group == group).collect();
                 let (slots, layout): (_, Vec<_>) = own.iter().map(|&port| (built.ports[port], column(port))).unzip();
-                self.load_file(target, file, writer.group(group), &layout, slots, stream)?;
+                self.load_file(target, file, (writer.group(group), None), &layout, slots, stream)?;
             }
             return Ok(());
         }
@@ -105,14 +106,22 @@ impl Builder<'_> {
             }
             _ => flat_file::sink(&instance, file, &layout, name, &run.shell, &run.staging)?,
         };
-        self.load_file(target, file, sink, &layout, slots, stream)
+        let keep = |directory: &std::path::PathBuf| {
+            let ty = PortType { datatype: Type::String, precision: 0, scale: 0 };
+            let named = TargetColumn { name: "FileName".into(), ty, field: Field::default() };
+            let mut columns = layout.clone();
+            name.into_iter().for_each(|at| drop(columns.splice(at..columns.len().min(at + 1), [named.clone()])));
+            Kept::create(Kept::path(directory, &run.environment.owner, &instance), file, &columns)
+        };
+        let kept = run.settings.keep_rows.as_ref().map(keep).transpose()?;
+        self.load_file(target, file, (sink, kept), &layout, slots, stream)
     }
 
     fn load_file(
         &mut self,
         target: &Target,
         file: &FileTarget,
-        sink: Box<dyn Sink>,
+        (sink, kept): (Box<dyn Sink>, Option<Kept>),
         layout: &[TargetColumn],
         columns: Vec<Slot>,
         stream: Stream,
@@ -136,6 +145,7 @@ impl Builder<'_> {
             rejects: self.run.error_log.is_none().then(|| Mutex::new(rejects)),
             forward_rejected_rows: file.forward_rejected_rows,
             strict: layout.iter().filter(|_| file.reject_truncated).map(|it| (it.name.clone(), it.ty)).collect(),
+            kept: kept.map(Mutex::new),
             open: Mutex::default(),
         };
         self.add(vec![stream.step], Some(Role::Target), load);
@@ -165,6 +175,7 @@ impl Load {
         until: &mut u32,
     ) -> Result<()> {
         let rows = &prepared.rows[..prepared.rows.partition_point(|&row| flow.origin(row) < *until)];
+        self.kept.iter().try_for_each(|kept| kept.lock().unwrap().write(rows, columns))?;
         let mut start = 0;
         for run in rows.chunk_by(|&a, &b| self.transaction.is_none() || transactions.at(a) == transactions.at(b)) {
             let entered = number(transactions.at(run[0])).map_or(Ok(()), |transaction| self.enter(Some(transaction)));
