@@ -9,6 +9,7 @@ use super::Status;
 use super::output::{self, Output};
 use crate::expr::{self, Context, Language, Parameter, Scope};
 use crate::settings::{Parameters, Settings, parse_now};
+use crate::translate::{self, Platform};
 use crate::value::{Date, Owned, Type, Value, number};
 
 #[derive(clap::Args)]
@@ -32,6 +33,10 @@ pub struct Arguments {
     /// The directory whose offcenter.toml gives the service's settings and more parameters
     #[arg(long, value_name = "DIR", env = "OFFCENTER_ROOT", default_value = ".")]
     root: PathBuf,
+
+    /// Prints the expression as this platform's SQL, in place of its value
+    #[arg(long, value_enum)]
+    to: Option<Platform>,
 
     #[command(flatten)]
     output: Output,
@@ -65,6 +70,19 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<Status> {
         ..Language::default()
     };
     let compiled = expr::compile(&arguments.expression, &Given { parameters: settings.parameters, now }, &language)?;
+    if let Some(platform) = arguments.to {
+        return match translate::expression(&compiled, platform, &language, now) {
+            Ok(sql) => {
+                let text =
+                    format_args!("{}\n-- the row is skipped where: {}\n", sql.value, sql.fails.replace('\n', " "));
+                arguments.output.report(&sql, text).map(|()| Status::Success)
+            }
+            Err(refusal) => {
+                output::message(format_args!("error: {refusal}"));
+                arguments.output.report(&json!({ "error": refusal.message }), "").map(|()| Status::Failure)
+            }
+        };
+    }
     match expr::evaluate_alone(&compiled, &[], &Context { arena: &bumpalo::Bump::new(), now }) {
         Ok(value) => {
             let text = shown(value, &language)?;

@@ -86,8 +86,12 @@ impl Snapshot {
             let open = |file: &str| {
                 Binding::new(file, &format!("sqlite:databases/{number}/{file}.db"), &self.copy)?.open(true, Vec::new())
             };
-            let (mut source, mut seen) = (binding.open(false, tables.clone())?, BTreeSet::new());
             open("main")?;
+            if let Some(file) = binding.file().filter(|file| !file.exists()) {
+                self.notes.push(format!("note: {} has no file {} yet", binding.name, file.display()));
+                continue;
+            }
+            let (mut source, mut seen) = (binding.open(false, tables.clone())?, BTreeSet::new());
             // A table that is named both with a schema and without must stay one table.
             let schemas = |name: &str| {
                 tables

@@ -148,7 +148,7 @@ pub fn execute(
     }
     out.iter().try_for_each(std::fs::create_dir_all)?;
     let warehouse = warehouse.map(|url| secrets::from_environment(&url)).transpose()?;
-    let mut verifier = Verifier { platform: engine, master, warehouse, out, worker: None };
+    let mut verifier = Verifier { platform: engine, master, warehouse, out, tries_refused: all, worker: None };
     if all {
         return sweep(&mut verifier, repository, &settings, part.unwrap_or((1, 1)), output);
     }

@@ -23,10 +23,10 @@ pub use lower::{FileColumn, FileOutput, Location, Session};
 use petgraph::graph::NodeIndex;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::expr::Expr;
+use crate::expr::{Expr, Language};
 use crate::plan::{self, Job};
-use crate::settings::{DataMovement, NullComparison, Parameters, secrets};
-use crate::value::Type;
+use crate::settings::{DataMovement, NullComparison, Parameters, Service, secrets};
+use crate::value::{Date, Type};
 use crate::workflow::{Runner, Survey, SurveyedSession};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -78,6 +78,13 @@ fn refuse<T>(what: impl std::fmt::Display) -> Result<T> {
     Err(Diagnostic::new("untranslatable", format!("{what} cannot be translated")))
 }
 
+fn check_service(service: &Service) -> Result<()> {
+    match service.data_movement_mode == DataMovement::Ascii || service.null_in_comparisons != NullComparison::Null {
+        true => refuse("a service in ASCII mode, or one that orders NULL in comparisons,"),
+        false => Ok(()),
+    }
+}
+
 pub fn translate(runner: &Runner, job: &Job<'static>, platform: Platform) -> Result<Project> {
     let (settings, mut survey) = (&runner.environment.settings, Survey::default());
     survey.add(runner, job)?;
@@ -97,12 +104,7 @@ pub fn translate(runner: &Runner, job: &Job<'static>, platform: Platform) -> Res
         models,
     };
     translator.note_lists();
-    let mut refusals = Vec::new();
-    if settings.service.data_movement_mode == DataMovement::Ascii
-        || settings.service.null_in_comparisons != NullComparison::Null
-    {
-        refusals.extend(refuse::<()>("a service in ASCII mode, or one that orders NULL in comparisons,").err());
-    }
+    let mut refusals = Vec::from_iter(check_service(&settings.service).err());
     let (mut keys, counted) = (HashSet::new(), driver::counted(job));
     let session = |(number, surveyed)| translator.session(number, surveyed, &mut keys, &counted);
     let sessions: Vec<Session> = survey.sessions.iter().enumerate().map(session).collect();
@@ -208,12 +210,16 @@ pub struct Translated {
     pub routines: BTreeMap<&'static str, Vec<String>>,
 }
 
-/// `expr` must read no port. A date comes out as `format` spells it, and `now` is the clock.
-pub fn expression(expr: &Expr, platform: Platform, format: &str, now: crate::value::Date) -> Result<Translated> {
+/// `expr` must read no port. A date comes out in the session's format, and `now` is the clock.
+pub fn expression(expr: &Expr, platform: Platform, language: &Language, now: Date) -> Result<Translated> {
+    check_service(&language.service)?;
     let mut scalars = scalar::Scalars { checks_constants: true, ..scalar::Scalars::new(platform) };
     let lowered = scalar::lower(&mut scalar::Given(&mut scalars, &[]), expr)?;
-    let value =
-        if expr.ty == Type::Date { scalars.write_date(&lowered.sql, format)? } else { platform.typed(&lowered.sql) };
+    let value = if expr.ty == Type::Date {
+        scalars.write_date(&lowered.sql, &language.date_format)?
+    } else {
+        platform.typed(&lowered.sql)
+    };
     let aborts = lowered.aborts.map(|message| platform.test("!1 is not null", &[&message]));
     let clock = scalars.parameter(scalar::CLOCK, Type::Date)?.text;
     let spell =

@@ -49,6 +49,8 @@ pub struct Verifier {
     pub warehouse: Option<String>,
     /// Where the translation's rows are kept.
     pub out: Option<PathBuf>,
+    /// A job that is refused is run natively even so, to learn whether it runs at all.
+    pub tries_refused: bool,
     pub worker: Option<Worker>,
 }
 
@@ -98,6 +100,9 @@ impl Verifier {
             Some(given.now.or(settings.now).unwrap_or_else(|| chrono::SubsecRound::trunc_subsecs(settings.clock(), 0)));
 
         let project = translate::translate(&runner(repository, settings.clone())?, job, self.platform)?;
+        if !project.refusals.is_empty() && !self.tries_refused {
+            return concluded(Verdict::Refused, project.refusals);
+        }
         scratch
             .kept
             .iter()
@@ -173,7 +178,8 @@ impl Verifier {
                 "spark.sql.codegen.wholeStage=false",
                 "spark.log.level=OFF",
             ];
-            arguments.extend(quick.map(|it| format!("--conf={it}")));
+            let local = self.master.is_none().then_some("spark.driver.host=127.0.0.1");
+            arguments.extend(quick.into_iter().chain(local).map(|it| format!("--conf={it}")));
         } else {
             let models: Vec<_> = project
                 .sessions

@@ -5,6 +5,8 @@
 //! the result, `#?` says that no argument is NULL, `#c` is the clock, `#z` is the last argument, and `#*` is the list
 //! that `..` matched. `%w2` writes the first argument in the format that is the second, `%r2` reads it so, and `%o2` reads
 //! it with the time optional. [`Platform::fill`] has the other holes.
+//!
+//! Spark computes a routine's arguments whatever CASE is around the call, so a guard belongs inside the argument.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -165,7 +167,10 @@ fn define(signature: &str, body: &str, engine: &str) -> String {
                 indented(body)
             )
         }
-        _ => format!("create or replace macro {head}) as\n    {}", indented(&once(head, body))),
+        // DuckDB tries a macro's body on NULLs of the declared types, which it refuses as a pattern's group.
+        _ => {
+            format!("create or replace macro {}) as\n    {}", head.replace(" integer", ""), indented(&once(head, body)))
+        }
     }
 }
 

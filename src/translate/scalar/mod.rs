@@ -317,7 +317,14 @@ pub fn lower_within(around: &mut dyn Surroundings, expr: &Expr, certain: bool) -
         },
         Op::Call(call) => {
             let operands = operands(usize::MAX)?;
-            let passes = call.fallible && !around.scalars().checks_constants && expr.constant().is_some();
+            let constant = call.fallible.then(|| expr.constant()).flatten();
+            if constant
+                .as_ref()
+                .is_some_and(|it| expr.ty == Type::Date && platform.literal(it.get(), expr.ty).is_none())
+            {
+                return refuse("a date with nanoseconds");
+            }
+            let passes = constant.is_some() && !around.scalars().checks_constants;
             around.scalars().call(call, &expr.arguments, operands, passes)?
         }
         Op::And | Op::Or => effects::logic(platform, matches!(expr.op, Op::Or), operands(1)?),
