@@ -37,7 +37,7 @@ impl Lowering<'_, '_> {
         };
         let value = platform.sql(ty, &value, &[text]).sized(size);
         let fails = if ty.is_integer() { "#2 is null and not pc_is_blank(#1)" } else { "not pc_reads_as_number(#1)" };
-        Ok(Lowered { fails: Some(platform.test(fails, &[text, &value])), ..value.into() })
+        Ok(Lowered { fails: Some(Sql { never_null: true, ..platform.test(fails, &[text, &value]) }), ..value.into() })
     }
 
     fn read_field(&mut self, text: &Sql, port: PortType, field: &Field, format: &FileFormat) -> Result<Lowered> {
@@ -80,7 +80,6 @@ impl Lowering<'_, '_> {
             Type::String => return Ok(value.clone()),
             Type::Date => return self.job.scalars.write_date(value, date_format(&column.field, format)),
             Type::Binary | Type::Null => return refuse("a Binary field"),
-            _ if format.thousand_separator.is_some() => return refuse("a target with a thousand separator"),
             Type::Decimal if column.field.unrounded => return refuse("a Decimal that is written with all its digits"),
             Type::Decimal => platform.decimal_text(&Sql { text: "#1".into(), ..value.clone() }, scale).text,
             Type::Double if column.field.unrounded => "pc_to_char(#1)".into(),
@@ -90,9 +89,11 @@ impl Lowering<'_, '_> {
         };
         let template =
             if format.decimal_separator == '.' { template } else { format!("replace({template}, '.', ',')") };
-        Ok(platform
-            .sql(Type::String, &template, &[value])
-            .sized(Size { digits: value.size.digits.map(|digits| digits + scale + 3), scale: None }))
+        let text = platform.sql(Type::String, &template, &[value]);
+        Ok(match format.thousand_separator {
+            Some(it) => platform.sql(Type::String, "pc_grouped(#1, #2)", &[&text, &platform.string(&it.to_string())]),
+            None => text.sized(Size { digits: value.size.digits.map(|digits| digits + scale + 3), scale: None }),
+        })
     }
 
     /// Adds a step that reads `input`, whose first column is the rows' order.

@@ -16,7 +16,7 @@ fn names(all: &[&'static str], short: bool) -> Vec<&'static str> {
 }
 
 fn number(field: Field) -> String {
-    let part = |unit| format!("pc_get_date_part(d, '{unit}')");
+    let part = |unit| format!("cast(extract({unit} from d) as bigint)");
     let whole = |sql: String| format!("cast(floor({sql}) as bigint)");
     match field {
         Field::Year(_) | Field::NearYear => part("year"),
@@ -31,11 +31,11 @@ fn number(field: Field) -> String {
         Field::Hour12 => format!("({} + 11) % 12 + 1", part("hour")),
         Field::Hour24 => part("hour"),
         Field::Minute => part("minute"),
-        Field::Second => part("second"),
+        Field::Second => whole("extract(second from d)".into()),
         Field::SecondOfDay => whole("pc_time_of_day(d) / 1e6".into()),
-        Field::Fraction(3) => part("millisecond"),
-        Field::Fraction(6) => part("microsecond"),
-        Field::Fraction(_) => part("nanosecond"),
+        Field::Fraction(3) => whole("pc_time_of_day(d) % 1000000 / 1000".into()),
+        Field::Fraction(6) => "pc_time_of_day(d) % 1000000".into(),
+        Field::Fraction(_) => "pc_time_of_day(d) % 1000000 * 1000".into(),
     }
 }
 
@@ -104,11 +104,11 @@ fn pattern(format: &DateFormat) -> Option<(String, Vec<Item>)> {
 
 /// The body of a routine over the text `s`, its pattern `p`, and perhaps `today`.
 fn reader(groups: &[Item]) -> String {
-    let this_year = "pc_get_date_part(today, 'year')";
+    let this_year = "cast(extract(year from today) as bigint)";
     let mut parts = [this_year, "1", "1", "0", "0", "0", "0"].map(String::from);
     let (mut half, mut day_of_year, mut julian_day, mut checks) = (None, None, None, "pc_matches(s, p)".to_owned());
     for (item, group) in groups.iter().zip(1..) {
-        let (n, text) = (format!("pc_field(s, p, {group})"), format!("pc_group(s, p, {group})"));
+        let (n, text) = (format!("cast(pc_group(s, p, {group}) as bigint)"), format!("pc_group(s, p, {group})"));
         let Item::Number(field) = *item else {
             if let Item::MonthName { .. } = item {
                 let all = names(&MONTHS, true).concat().to_uppercase();

@@ -144,11 +144,18 @@ impl Library {
                 Body::Each(bodies) => bodies.get(engine).or(bodies.get("all")),
             };
             let Some(body) = body else { continue };
+            let body = &if engine == "spark" { without_aliases(body) } else { body.clone() };
             self.gather(body, engine, seen, routines);
             routines
                 .push(Routine { name: call.trim_end_matches('(').into(), definition: define(signature, body, engine) });
         }
     }
+}
+
+/// Spark analyses a routine anew at each call, so one that only renames a built-in function is passed over.
+fn without_aliases(body: &str) -> String {
+    let aliases = [("pc_matches(", "regexp_like("), ("pc_microseconds(", "unix_micros("), ("pc_fail(", "raise_error(")];
+    aliases.iter().fold(body.into(), |body, (own, built_in)| body.replace(own, built_in))
 }
 
 fn define(signature: &str, body: &str, engine: &str) -> String {

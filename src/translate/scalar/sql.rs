@@ -117,6 +117,9 @@ impl Sql {
     pub fn untrue(&self) -> Self {
         match self.test().text.as_str() {
             "true" | "false" => Self::truth(self.test().text == "false"),
+            text if self.never_null && text.starts_with("not ") && form_of(&text[4..]) == Form::Atom => {
+                Self::atom(&text[4..], Type::Integer).testing()
+            }
             _ => Self::new(format!("{} is not true", self.test().within(Form::Atom)), Form::Operation, Type::Integer)
                 .testing(),
         }

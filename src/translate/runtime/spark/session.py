@@ -22,13 +22,19 @@ from .databases import Change, Connection, Database, connect
 
 Ports = dict[str, Any]
 
-#: Results depend on these.
+#: Results depend on the first five.
 SETTINGS = {
     "spark.sql.ansi.enabled": "true",
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.timestampType": "TIMESTAMP_LTZ",
     "spark.sql.variable.substitute": "false",
     "spark.sql.decimalOperations.allowPrecisionLoss": "false",
+    # These would paste each nested function's arguments into it, until the plan fills the driver's memory.
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.optimizer.excludedRules": ",".join(
+        f"org.apache.spark.sql.catalyst.optimizer.{rule}"
+        for rule in ("CollapseProject", "PushDownPredicates", "PushPredicateThroughNonJoin")
+    ),
 }
 _CLOCKS = {"today": "{} 00:00:00", "second": "{} {:%H:%M:%S}", "moment": "{} {}", "date": "{} {}"}
 
