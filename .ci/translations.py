@@ -42,7 +42,9 @@ def golden(scratch: Path) -> Iterator[Case]:
         given = {"source": {name: folder / file for name, file in case.get("sources", {}).items()}}
         given |= {"target": {name: root / name for name in case.get("targets", {})}}
         given |= {"param": case.get("params", {}), "set": case.get("set", {}), "connection": {"*": "csv:tables"}}
-        plain = case["run"] | {"root": root, "source-dir": folder / "in"} | ({"now": case["now"]} if "now" in case else {})
+        plain = (
+            case["run"] | {"root": root, "source-dir": folder / "in"} | ({"now": case["now"]} if "now" in case else {})
+        )
         options = [f"--{flag}={key}={value}" for flag, pairs in given.items() for key, value in pairs.items()]
         yield folder.name, [str(folder / "export"), *options, *(f"--{key}={it}" for key, it in plain.items())], ""
 
@@ -59,7 +61,9 @@ def main() -> int:
         cases = [case for case in [*samples(), *chosen] if any(part in case[0] for part in given.only)]
         for name, arguments, reason in cases:
             start = time.monotonic()
-            done = subprocess.run([os.environ["OFFCENTER"], "verify", *arguments, *more], capture_output=True, text=True)
+            done = subprocess.run(
+                [os.environ["OFFCENTER"], "verify", *arguments, *more], capture_output=True, text=True
+            )
             refused = done.stdout.endswith("refused\n") and reason in done.stdout
             right = refused if reason else done.returncode == 0 and ": the same " in done.stdout
             wrong += not right

@@ -85,8 +85,7 @@ fn verify(
     if made_up {
         sample::write_root(repository, job, settings, sample::Options { rows: None, seed: 1 }, base.path())?;
     } else {
-        let [notes, _] = super::snapshot::take(repository, job, settings, base.path())?;
-        notes.iter().filter(|note| note.starts_with("note: there is no")).for_each(output::message);
+        super::snapshot::take(repository, job, settings, base.path())?;
     }
     Ok(verifier.verify(repository, job, base.path(), settings)?)
 }

@@ -55,6 +55,8 @@ pub struct Project {
     pub sessions: Vec<Session>,
     pub databases: Vec<Database>,
     pub landings: Vec<Landing>,
+    /// The file lists that its commands write, which it spells in a way of its own.
+    pub lists: Vec<PathBuf>,
 }
 
 /// What the sessions of one job share while they are translated.
@@ -119,8 +121,9 @@ pub fn translate(runner: &Runner, job: &Job<'static>, platform: Platform) -> Res
         ..it.clone()
     };
     let own = sessions.iter().flat_map(|session| session.refusals.iter().map(move |it| named(session, it)));
-    let (refusals, Translator { databases, landings, .. }) = (own.chain(driver.refusals).collect(), translator);
-    Ok(Project { name: driver.name, files, refusals, survey, sessions, databases: databases.all, landings })
+    let (refusals, Translator { databases, landings, lists, .. }) = (own.chain(driver.refusals).collect(), translator);
+    let lists = lists.into_keys().collect();
+    Ok(Project { name: driver.name, files, refusals, survey, sessions, databases: databases.all, landings, lists })
 }
 
 impl Translator<'_> {

@@ -110,8 +110,8 @@ impl Verifier {
         }
         // Rows that are equal to the last digit must make the same files.
         for (directory, _) in directories.iter().filter(|(directory, _)| !directories.contains(&(directory, true))) {
-            compared
-                .extend(compare_files([&scratch.native, &scratch.root].map(|root| root.join(directory)), directory)?);
+            let files = compare_files([&scratch.native, &scratch.root].map(|root| root.join(directory)), directory)?;
+            compared.extend(files.into_iter().filter(|it| !project.lists.contains(&it.name.as_str().into())));
         }
         let native = Arc::new(Settings::load(&scratch.native)?);
         for (number, database) in project.databases.iter().enumerate() {

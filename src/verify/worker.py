@@ -1,4 +1,4 @@
-"""Runs translated projects for `offcenter verify`: a JSON request on each line of input, and an answer on each of output."""
+"""Runs translated projects for `offcenter verify`: each line of input is a JSON request, and gets an answer."""
 
 from __future__ import annotations
 
@@ -59,7 +59,13 @@ def as_field(value: Any) -> str:
 def for_sqlite(value: Any) -> Any:
     if isinstance(value, Decimal):
         is_wide = len(value.normalize().as_tuple().digits) > 15
-        return int(value) if value == int(value) and abs(value) < 2**63 else f"{value:f}".encode() if is_wide else float(value)
+        return (
+            int(value)
+            if value == int(value) and abs(value) < 2**63
+            else f"{value:f}".encode()
+            if is_wide
+            else float(value)
+        )
     if isinstance(value, datetime):
         text = value.isoformat(" ")
         return text.removesuffix("000") if value.microsecond else text
@@ -72,12 +78,21 @@ class Warehouse:
     def __init__(self, request: Request) -> None:
         self.scratch, self.url = Path(request["project"]), request["warehouse"]
         self.own = f"verify_{uuid.uuid4().hex[:12]}" if self.url else "main"
-        self.schemas = {it["source"]: f"{self.own}_{it['source']}"[:63] for it in [{"source": "files"}, *request["tables"]]}
+        self.schemas = {
+            it["source"]: f"{self.own}_{it['source']}"[:63] for it in [{"source": "files"}, *request["tables"]]
+        }
         os.environ |= {"DUCKDB_PATH": str(self.scratch / "warehouse.duckdb"), "DBT_SCHEMA": self.own}
         if self.url:
             parts = urlsplit(self.url)
-            given = {"PGHOST": parts.hostname, "PGPORT": parts.port, "PGUSER": parts.username, "PGPASSWORD": parts.password}
-            os.environ |= {name: unquote(str(value)) for name, value in (given | {"PGDATABASE": parts.path[1:]}).items() if value}
+            given = {
+                "PGHOST": parts.hostname,
+                "PGPORT": parts.port,
+                "PGUSER": parts.username,
+                "PGPASSWORD": parts.password,
+            }
+            os.environ |= {
+                name: unquote(str(value)) for name, value in (given | {"PGDATABASE": parts.path[1:]}).items() if value
+            }
 
     @contextlib.contextmanager
     def cursor(self) -> Iterator[Any]:
@@ -91,14 +106,20 @@ class Warehouse:
 
     def load(self, cursor: Any, table: Request) -> None:
         with contextlib.closing(sqlite3.connect(table["file"])) as source:
-            found = source.execute("select name, type, \"notnull\", pk from pragma_table_info(?)", [table["name"]]).fetchall()
+            found = source.execute(
+                'select name, type, "notnull", pk from pragma_table_info(?)', [table["name"]]
+            ).fetchall()
             if not found:
                 return
             kinds = table.get("types") or [warehouse_type(it[1]) for it in found]
-            columns = [f"{quoted(it[0].lower())} {kind}{' not null' * it[2]}" for it, kind in zip(found, kinds, strict=True)]
+            columns = [
+                f"{quoted(it[0].lower())} {kind}{' not null' * it[2]}" for it, kind in zip(found, kinds, strict=True)
+            ]
             keys = ", ".join(quoted(it[0].lower()) for it in found if it[3])
             columns = ["pc_row_order bigint"] * ("types" in table) + columns + [f"primary key ({keys})"] * bool(keys)
-            rows = source.execute(f"select {'rowid, ' * ('types' in table)}* from {quoted(table['name'])} order by rowid")
+            rows = source.execute(
+                f"select {'rowid, ' * ('types' in table)}* from {quoted(table['name'])} order by rowid"
+            )
             with (self.scratch / "rows.csv").open("w", encoding="utf-8", newline="") as file:
                 file.writelines(",".join(map(as_field, row)) + "\n" for row in rows)
         name = f"{self.schemas[table['source']]}.{quoted(table['name'].lower())}"
@@ -146,7 +167,9 @@ def run_dbt(request: Request) -> str | None:
     finally:
         if warehouse.url:
             with warehouse.cursor() as cursor:
-                cursor.execute(f"drop schema if exists {', '.join([warehouse.own, *warehouse.schemas.values()])} cascade")
+                cursor.execute(
+                    f"drop schema if exists {', '.join([warehouse.own, *warehouse.schemas.values()])} cascade"
+                )
         else:
             # The adapter would keep its database open for the next project.
             importlib.import_module("dbt.adapters.duckdb").DuckDBConnectionManager.close_all_connections()

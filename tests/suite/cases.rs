@@ -27,7 +27,7 @@ pub struct Case {
     /// By path under the root; a bare name is `SrcFiles/NAME.csv`.
     input: BTreeMap<String, Content>,
     arguments: Vec<String>,
-    status: i32,
+    pub status: i32,
     /// Likewise; a bare name is `TgtFiles/NAME.csv`.
     output: BTreeMap<String, Content>,
     /// Files that must not exist.
@@ -96,10 +96,8 @@ impl Case {
         !self.setup.is_empty() || !self.rows.is_empty()
     }
 
-    /// What is wrong.
-    fn run(&self, schedule: &[&str], server: Option<&str>) -> Vec<String> {
-        let root = tempfile::tempdir().unwrap();
-        let root = root.path();
+    /// Fills the root and the database, and gives the case's arguments.
+    pub fn prepare(&self, root: &Path, server: Option<&str>) -> (Option<Scratch>, Vec<String>) {
         std::fs::write(root.join("export.xml"), self.export()).unwrap();
         for (name, content) in &self.input {
             let path = place(root, "SrcFiles", name);
@@ -107,8 +105,16 @@ impl Case {
             std::fs::write(path, content.bytes()).unwrap();
         }
         let database = self.uses_database().then(|| Scratch::new(root, server, &self.setup));
-        let bound = database.iter().flat_map(Scratch::arguments).collect::<Vec<_>>();
-        let own: Vec<&str> = bound.iter().chain(&self.arguments).map(String::as_str).collect();
+        let arguments = database.iter().flat_map(Scratch::arguments).chain(self.arguments.clone()).collect();
+        (database, arguments)
+    }
+
+    /// What is wrong.
+    fn run(&self, schedule: &[&str], server: Option<&str>) -> Vec<String> {
+        let root = tempfile::tempdir().unwrap();
+        let root = root.path();
+        let (database, own) = self.prepare(root, server);
+        let own: Vec<&str> = own.iter().map(String::as_str).collect();
         let run = offcenter(root, &[&["run", "export.xml", "--format=json"], schedule, &own].concat());
 
         let mut wrong = Vec::new();
@@ -151,27 +157,27 @@ fn cases() {
     run_all(None);
 }
 
-/// On a server, only the cases that use a database.
-pub fn run_all(server: Option<&str>) {
-    let only = std::env::var("CASE").unwrap_or_default();
-    let (mut count, mut wrong) = (0, Vec::new());
+/// Those that `CASE` picks, by file and name.
+pub fn chosen() -> BTreeMap<String, Case> {
+    let (only, mut all) = (std::env::var("CASE").unwrap_or_default(), BTreeMap::new());
     for file in std::fs::read_dir("tests/cases").unwrap().map(|entry| entry.unwrap().path()) {
         let text = std::fs::read_to_string(&file).unwrap();
         let cases: BTreeMap<String, Case> = toml::from_str(&text).unwrap_or_else(|error| panic!("{file:?}: {error}"));
-        for (name, case) in &cases {
-            let name = format!("{}: {name}", file.display());
-            let case = case.inherit(&cases);
-            let suits = |url: &str| case.uses_database() && (case.portable || !url.starts_with("odbc:"));
-            if name.contains(&only) && server.is_none_or(suits) {
-                count += 1;
-                let failing = SCHEDULES
-                    .iter()
-                    .map(|schedule| (schedule, case.run(schedule, server)))
-                    .find(|(_, it)| !it.is_empty());
-                wrong.extend(
-                    failing.map(|(schedule, faults)| format!("{name} {schedule:?}\n  {}", faults.join("\n  "))),
-                );
-            }
+        all.extend(cases.iter().map(|(name, case)| (format!("{}: {name}", file.display()), case.inherit(&cases))));
+    }
+    all.retain(|name, _| name.contains(&only));
+    all
+}
+
+/// On a server, only the cases that use a database.
+pub fn run_all(server: Option<&str>) {
+    let (mut count, mut wrong) = (0, Vec::new());
+    for (name, case) in chosen() {
+        if server.is_none_or(|url| case.uses_database() && (case.portable || !url.starts_with("odbc:"))) {
+            count += 1;
+            let failing =
+                SCHEDULES.iter().map(|schedule| (schedule, case.run(schedule, server))).find(|(_, it)| !it.is_empty());
+            wrong.extend(failing.map(|(schedule, faults)| format!("{name} {schedule:?}\n  {}", faults.join("\n  "))));
         }
     }
     assert!(count > 0 && wrong.is_empty(), "{} of {count} cases failed:\n{}", wrong.len(), wrong.join("\n"));

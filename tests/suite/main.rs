@@ -21,4 +21,5 @@ mod sample;
 mod schedule;
 mod servers;
 mod support;
+mod translate;
 mod workflows;

@@ -123,7 +123,10 @@ impl<'l> Lowering<'l, '_> {
             (Type::Bigint, Kind::Integer) => "cast(#1 as bigint)",
             (Type::Integer, Kind::Integer) => {
                 let value = platform.sql(ty, "pc_integer(cast(#1 as bigint))", &[raw]).sized(Size::whole(10));
-                return Ok(Lowered { fails: Some(platform.test("#1 is null and #2 is not null", &[&value, raw])), ..value.into() });
+                return Ok(Lowered {
+                    fails: Some(platform.test("#1 is null and #2 is not null", &[&value, raw])),
+                    ..value.into()
+                });
             }
             _ => return self.read_number(&text, port),
         };

@@ -164,6 +164,11 @@ def abs_(n: float) -> float:
 
 
 @_strict
+def sign(n: float) -> int:
+    return (n > 0) - (n < 0)
+
+
+@_strict
 def floor(n: float) -> float:
     return type(n)(math.floor(n))
 
@@ -206,11 +211,25 @@ def trunc(value: Any, places: Any, unit: str = "") -> Any:
 
 
 @_strict
+def is_number(text: str) -> int:
+    return int(bool(_EXPONENT.fullmatch(text.rstrip(" \t\n\f\r"))))
+
+
+@_strict
+def is_spaces(text: str) -> int:
+    return int(bool(re.fullmatch(r"\s+", text, re.ASCII)))
+
+
+@_strict
 def to_double(value: Any, reads_exponent: int = 0) -> float:
     if isinstance(value, str):
         found = (_EXPONENT if reads_exponent else _NUMBER).match(value)
         return float(found[0]) if found else 0.0
     return float(value)
+
+
+def to_float(value: Any, reads_exponent: int = 1) -> Any:
+    return to_double(value, reads_exponent)
 
 
 def _whole(value: Any, truncates: Any, bits: int) -> int:

@@ -15,6 +15,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from email.message import EmailMessage
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -217,7 +218,7 @@ class Command(Task):
             elif "****" in line and scope.run.given.allow_commands:
                 raise ValueError(f"a password was left out of the command: {line}")
             elif scope.run.given.allow_commands:
-                text = scope.paste(line, session or {}, lambda value: quoted_in(line, value))
+                text = scope.paste(line, session or {}, partial(quoted_in, line))
                 subprocess.run(text, shell=True, cwd=scope.run.root, check=self.fails_if_any_fails)
 
 
@@ -267,7 +268,9 @@ class Session(Task):
 
     def run(self, scope: Scope) -> None:
         known = scope.texts | scope.variables()
-        assigned = {name: known[own] for name, own in ({it: it for it in self.sees} | self.takes).items() if own in known}
+        assigned = {
+            name: known[own] for name, own in ({it: it for it in self.sees} | self.takes).items() if own in known
+        }
         assigned |= {"SESSSTARTTIME": pc.as_parameter(pc.clock()), "$PMWORKFLOWRUNID": scope.run.id}
         assigned |= {"WORKFLOWSTARTTIME": pc.as_parameter(scope.run.started)}
         assigned["$$$SESSSTARTTIME"] = assigned["SESSSTARTTIME"].partition(".")[0]

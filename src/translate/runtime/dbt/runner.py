@@ -23,7 +23,9 @@ def main(job: workflow.Workflow, home: Path, arguments: Sequence[str] | None) ->
     parser.add_argument("--quiet", action="store_true")
     given = parser.parse_args(arguments)
     common = ["--project-dir", str(home), "--profiles-dir", str(given.profiles_dir), "--no-send-anonymous-usage-stats"]
-    common += ["--target", given.target] * bool(given.target) + ["--log-level", "none"] * given.quiet + ["--no-write-json"]
+    common += (
+        ["--target", given.target] * bool(given.target) + ["--log-level", "none"] * given.quiet + ["--no-write-json"]
+    )
     settings = {"driven": True, "parameters": dict(given.param)} | ({"schemas": given.schemas} if given.schemas else {})
     parsed = dbtRunner().invoke(["parse", *common, "--vars", json.dumps(settings)])
     if parsed.exception:

@@ -107,7 +107,9 @@ class Database:
             if change.action == "delete":
                 return [f"delete from {table} where ({', '.join(keys)}) in (select {', '.join(keys)} from {chosen} s)"]
             is_new = f"not exists (select 1 from {table} t where {matching})" if change.action == "upsert" else "1 = 1"
-            insert = f"insert into {table} ({', '.join(names)}) select {', '.join(names)} from {chosen} s where {is_new}"
+            insert = (
+                f"insert into {table} ({', '.join(names)}) select {', '.join(names)} from {chosen} s where {is_new}"
+            )
             insert += f" order by {self.name('pc_position')}" * ("pc_position" in rows.columns)
             inserts = [insert + ("" if strict else self.ignoring_duplicates())] * all(it in given for it in required)
             updates = [self.update(table, chosen, matching, [it for it in names if it not in keys] or keys)]
@@ -148,7 +150,9 @@ class Server(Database):
     def read(self, query: str, columns: Sequence[str]) -> DataFrame:
         if self.is_postgres:
             names = [f"pc_{number}" for number in range(len(columns))]
-            query = f"select {', '.join(f'cast({it} as text)' for it in names)} from (\n{query}\n) q ({', '.join(names)})"
+            query = (
+                f"select {', '.join(f'cast({it} as text)' for it in names)} from (\n{query}\n) q ({', '.join(names)})"
+            )
         rows = self.spark.read.format("jdbc").options(**self.options, query=query, fetchsize=10_000).load()
         rows = rows.toDF(*(f"pc_{number}" for number in range(len(rows.columns))))
         return rows.selectExpr(*(f"cast(pc_{number} as string) as {name}" for number, name in enumerate(columns)))
@@ -175,7 +179,8 @@ class Server(Database):
             return []
         relation = "to_regclass('" + table.replace("'", "''") + "')"
         result = statement.executeQuery(
-            f"select attname, attnotnull and not atthasdef and attidentity = '' from pg_attribute where attrelid = {relation} and attnum > 0"
+            "select attname, attnotnull and not atthasdef and attidentity = '' "
+            f"from pg_attribute where attrelid = {relation} and attnum > 0"
         )
         columns = {}
         while result.next():
@@ -184,7 +189,9 @@ class Server(Database):
 
     def put(self, rows: DataFrame) -> str:
         self.staged.append(f"pc_{uuid.uuid4().hex[:20]}")
-        local = [f"cast(`{it}` as timestamp_ntz) as `{it}`" if kind == "timestamp" else f"`{it}`" for it, kind in rows.dtypes]
+        local = [
+            f"cast(`{it}` as timestamp_ntz) as `{it}`" if kind == "timestamp" else f"`{it}`" for it, kind in rows.dtypes
+        ]
         rows = rows.selectExpr(*local).toDF(*(it if self.is_postgres else it.upper() for it in rows.columns))
         rows.write.format("jdbc").options(**self.options, dbtable=self.staged[-1]).save()
         return str(self.staged[-1])
@@ -264,7 +271,12 @@ class Sqlite(Database):
         path = self.scratch / f"{uuid.uuid4().hex}.json"
         with path.open("w") as file:
             for row in self.connection.execute(query):
-                print(json.dumps({it: str(text(value)) for it, value in zip(columns, row, strict=False) if value is not None}), file=file)
+                print(
+                    json.dumps(
+                        {it: str(text(value)) for it, value in zip(columns, row, strict=False) if value is not None}
+                    ),
+                    file=file,
+                )
         return self.spark.read.json(str(path), ", ".join(f"{it} string" for it in columns))
 
     def run(self, statement: str) -> None:
@@ -305,7 +317,12 @@ class Sqlite(Database):
 def connect(spark: SparkSession, connection: Connection, given: argparse.Namespace, scratch: Path) -> Database:
     flags, name = dict(given.connection), connection.names[0]
     variable = "CONNECTION_" + re.sub(r"\W", "_", name).strip("_").upper()
-    urls = [*(flags.get(it.upper()) for it in connection.names), flags.get("*"), os.environ.get(variable), connection.url]
+    urls = [
+        *(flags.get(it.upper()) for it in connection.names),
+        flags.get("*"),
+        os.environ.get(variable),
+        connection.url,
+    ]
     url = next(filter(None, urls), "")
     if not url:
         raise LookupError(f"the connection {name} is not bound; use --connection '{name}=URL' or set {variable}")

@@ -82,7 +82,11 @@ class Layout:
 
     def recoded(self, value: str, to_bytes: bool) -> str:
         if self.encoding == "UTF-8":
-            return f"decode(encode({value}, 'UTF-8'), 'ISO-8859-1')" if to_bytes else f"decode(encode({value}, 'ISO-8859-1'), 'UTF-8')"
+            return (
+                f"decode(encode({value}, 'UTF-8'), 'ISO-8859-1')"
+                if to_bytes
+                else f"decode(encode({value}, 'ISO-8859-1'), 'UTF-8')"
+            )
         pairs = [(own, chr(byte)) for byte, own in enumerate(self.characters()) if own != chr(byte)]
         own, raw = (literal("".join(pair[side] for pair in pairs)) for side in (0, 1))
         return f"translate({value}, {own if to_bytes else raw}, {raw if to_bytes else own})" if pairs else value
@@ -92,7 +96,9 @@ class Layout:
 
     def lines(self, spark: SparkSession, path: Path, head: bytes) -> DataFrame:
         """A column `raw` of the file's records."""
-        end = self.line_end[-1:] if self.line_end.strip("\r\n") else "\n" if b"\n" in head or b"\r" not in head else "\r"
+        end = (
+            self.line_end[-1:] if self.line_end.strip("\r\n") else "\n" if b"\n" in head or b"\r" not in head else "\r"
+        )
         lines = spark.read.text(re.sub(r"([][{}*?\\])", r"\\\1", str(path)), lineSep=end)
         return lines.selectExpr(r"regexp_replace(decode(cast(value as binary), 'ISO-8859-1'), '\\r\\z', '') as raw")
 
@@ -116,15 +122,23 @@ class Layout:
             if self.skip_rows:
                 records = records.where(f"monotonically_increasing_id() >= {self.skip_rows}")
             rows, values = layout.fields(records, fields[1:])
-            values = [literal(str(name)) if it.kind == "file" else sql for it, sql in zip(fields[1:], values, strict=True)]
+            values = [
+                literal(str(name)) if it.kind == "file" else sql for it, sql in zip(fields[1:], values, strict=True)
+            ]
             if self.nul_ends_text:
                 values = [f"substring_index({sql}, chr(0), 1)" for sql in values]
             elif b"\0" in head:
                 rows = rows.where(" and ".join(f"contains({sql}, chr(0)) is not true" for sql in values))
-            frames.append(rows.selectExpr(*(f"{sql} as {it.column}" for it, sql in zip(fields[1:], values, strict=True)), "0 as pc_row"))
+            frames.append(
+                rows.selectExpr(
+                    *(f"{sql} as {it.column}" for it, sql in zip(fields[1:], values, strict=True)), "0 as pc_row"
+                )
+            )
         nothing = ", ".join(f"{it.column} string" for it in fields[1:] or [Field("pc_row")])
         rows = reduce(DataFrame.unionAll, frames) if frames else spark.createDataFrame([], nothing)
-        return rows.selectExpr(f"monotonically_increasing_id() as {fields[0].column}", *(it.column for it in fields[1:]))
+        return rows.selectExpr(
+            f"monotonically_increasing_id() as {fields[0].column}", *(it.column for it in fields[1:])
+        )
 
 
 @dataclass(kw_only=True)
@@ -217,7 +231,9 @@ class Fixed(Layout):
                 text = f"nullif(rtrim({text}), '')" if self.strips_blanks else text
             else:
                 text = f"pc_read_mainframe({raw}, '{field.kind}', {field.width}, {field.scale}, {self.is_ebcdic})"
-            flagged = f"{raw} = {literal(null * field.width)}" if self.repeats_null else f"startswith({raw}, {literal(null)})"
+            flagged = (
+                f"{raw} = {literal(null * field.width)}" if self.repeats_null else f"startswith({raw}, {literal(null)})"
+            )
             is_null = f" or {flagged}" if null and not field.kind.endswith(("packed", "binary")) else ""
             return f"if({raw} = ''{is_null}, null, {text})"
 
@@ -235,7 +251,9 @@ class Fixed(Layout):
                 text = f"if({field.column} is null, {text}, lpad({text}, {field.width}, {blank}))"
             elif field.kind not in ("text", "date", "number"):
                 text = f"pc_write_mainframe({field.column}, '{field.kind}', {field.width}, {self.is_ebcdic})"
-            values += [f"repeat({blank}, {field.at - end})"] * (field.at > end) + [f"{pad}({text}, {field.width}, {blank})"]
+            values += [f"repeat({blank}, {field.at - end})"] * (field.at > end) + [
+                f"{pad}({text}, {field.width}, {blank})"
+            ]
             end = field.at + field.width
         return f"concat({', '.join(values)})"
 
@@ -270,11 +288,17 @@ class Target:
         if self.is_named:
             order = f" distribute by pc_file sort by pc_file{f', {self.order}' if self.order else ''}"
         ordered = spark.sql(f"select * from pc_rows{order}")
-        writer = ordered.selectExpr(f"{line} as line", *["pc_file"] * self.is_named).write.option("lineSep", end.decode() or "\n")
+        writer = ordered.selectExpr(f"{line} as line", *["pc_file"] * self.is_named).write.option(
+            "lineSep", end.decode() or "\n"
+        )
         (writer.partitionBy("pc_file") if self.is_named else writer).text(str(parts))
         for directory in sorted(parts.glob("pc_file=*")) if self.is_named else [parts]:
             name = PureWindowsPath(unquote(directory.name.partition("=")[2]).replace("__HIVE_DEFAULT_PARTITION__", ""))
-            own = path.parent / (name.name if name.anchor or ".." in name.parts else name.as_posix()) if name.name else path
+            own = (
+                path.parent / (name.name if name.anchor or ".." in name.parts else name.as_posix())
+                if name.name
+                else path
+            )
             before, staged[own] = staged.get(own, own), scratch / f"{uuid.uuid4().hex}{own.suffix}"
             if self.appends and before.exists():
                 shutil.copyfile(before, staged[own])
@@ -282,7 +306,9 @@ class Target:
                 file.write(layout.encoded(self.header))
                 for part in sorted(directory.glob("part-*")):
                     with part.open("rb") as lines:
-                        while block := lines.read(layout.width + 1 if isinstance(layout, Fixed) and not end else 1 << 20):
+                        while block := lines.read(
+                            layout.width + 1 if isinstance(layout, Fixed) and not end else 1 << 20
+                        ):
                             file.write(block if end else block[:-1])
 
     def keep(self, rows: DataFrame, layout: Layout, path: Path, staged: dict[Path, Path], scratch: Path) -> None:

@@ -15,7 +15,9 @@ def _zoned(text: str, leading_sign: bool) -> tuple[str, int | None] | None:
     place = 0 if leading_sign else len(text) - 1
     punched = text[place : place + 1]
     minus = bool(punched) and punched in _MINUS + "pqrstuvwxy"
-    found = re.fullmatch(r"([-+]?)([0-9]*)(\.[0-9]*)?([-+]?)", text[:place] + punched.translate(_UNPUNCHED) + text[place + 1 :])
+    found = re.fullmatch(
+        r"([-+]?)([0-9]*)(\.[0-9]*)?([-+]?)", text[:place] + punched.translate(_UNPUNCHED) + text[place + 1 :]
+    )
     if not found or not (digits := found[2] + (found[3] or "")[1:]):
         return None
     return "-" * (minus or "-" in found[1] + found[4]) + digits, len(found[3]) - 1 if found[3] else None

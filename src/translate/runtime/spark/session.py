@@ -138,7 +138,9 @@ class Session:
                 self.values[name] = value
                 self.job.state.save({self.parameters.saved[name]: value})
             else:
-                self.finals[name.upper()] = str(int(self.finals.get(name.upper(), 0)) + int(value)) if kind == "count" else value
+                self.finals[name.upper()] = (
+                    str(int(self.finals.get(name.upper(), 0)) + int(value)) if kind == "count" else value
+                )
 
     def write_file(self, step: str, instance: str, target: files.Target, layout: files.Layout) -> None:
         path, rows = self.path(instance, target.path, self.job.given.target), self.job.spark.table(step)

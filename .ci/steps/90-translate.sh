@@ -1,0 +1,19 @@
+# A seeded part of the translations, on real Spark and dbt. docs/translation.md has the commands for the whole.
+apt_install openjdk-17-jre-headless libpostgresql-jdbc-java postgresql openssl
+pip_install 'pyspark[sql]' 'dbt-core<1.12' dbt-duckdb dbt-postgres ruff
+source tests/servers/postgres.sh
+export OFFCENTER_PYTHON=python SPARK_LOCAL_IP=127.0.0.1 DO_NOT_TRACK=1
+
+(
+    python .ci/translated_vectors.py ../shared/reference/vectors.jsonl --engines duckdb postgres
+    python .ci/translations.py --engine dbt --golden 3
+    python .ci/translations.py --engine dbt --warehouse "$POSTGRES_URL" --only department slowly COMPTIME
+    "$OFFCENTER" verify ../shared/corpus --all --part 7/20 --engine dbt
+    EVERY=40 cargo test --locked --profile quick --test suite -- --ignored --nocapture cases_verify_on_dbt
+) &
+on_dbt=$!
+python .ci/translated_vectors.py ../shared/reference/vectors.jsonl --engines spark --every 8
+python .ci/translations.py --engine spark --golden 1
+"$OFFCENTER" verify ../shared/corpus --all --part 7/20 --engine spark
+wait "$on_dbt"
+bash -euo pipefail .ci/spark_cluster.sh
