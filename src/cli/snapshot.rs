@@ -87,8 +87,8 @@ impl Snapshot {
                 Binding::new(file, &format!("sqlite:databases/{number}/{file}.db"), &self.copy)?.open(true, Vec::new())
             };
             open("main")?;
-            if let Some(file) = binding.file().filter(|file| !file.exists()) {
-                self.notes.push(format!("note: {} has no file {} yet", binding.name, file.display()));
+            if let Some(file) = binding.missing_path() {
+                self.notes.push(format!("note: {} has no {} yet", binding.name, file.display()));
                 continue;
             }
             let (mut source, mut seen) = (binding.open(false, tables.clone())?, BTreeSet::new());

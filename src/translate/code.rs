@@ -58,6 +58,17 @@ pub fn texts<'t>(pairs: impl IntoIterator<Item = (&'t String, &'t String)>) -> C
     dictionary(pairs.into_iter().map(|(key, value)| (key, string(value))))
 }
 
+/// The names are sorted as linters want them, with numbers by their value.
+pub fn import<'n>(module: &str, names: impl Iterator<Item = &'n str>) -> String {
+    let mut names: Vec<&str> = names.collect();
+    names.sort_by_cached_key(|name| {
+        let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        runs.map(|run| (if matches!(run[0], b'1'..=b'9') { run.len() } else { 0 }, run.to_vec())).collect::<Vec<_>>()
+    });
+    let text = Code::Group(format!("from {module} import ("), names.iter().map(Code::from).collect(), ")").lines(0);
+    if text.lines().count() > 1 { text.trim_end().into() } else { text.trim_end().replace(['(', ')'], "") }
+}
+
 /// A keyword argument that is left out where it is off.
 pub fn flag(name: &str, is_on: bool) -> Option<Code> {
     is_on.then(|| format!("{name}=True").into())

@@ -86,17 +86,7 @@ impl Driver {
             (self.code.contains("pc.") || definitions.contains("pc."))
                 .then(|| "from powercenter import functions as pc".into()),
         );
-        let from_runtime = Code::Group(
-            "from powercenter.workflow import (".into(),
-            self.imports.iter().map(Code::from).collect(),
-            ")",
-        )
-        .lines(0);
-        imports.push(if from_runtime.lines().count() > 1 {
-            from_runtime.trim_end().into()
-        } else {
-            from_runtime.trim_end().replace(['(', ')'], "")
-        });
+        imports.push(code::import("powercenter.workflow", self.imports.iter().copied()));
         imports.sort();
         let refusals = code::strings(self.refusals.iter().map(|it| it.message.as_str()));
         let unfinished = if self.refusals.is_empty() {

@@ -63,7 +63,8 @@ pub fn project(job: &mut Translator<'_>, sessions: &[Session], driver: &Driver) 
         dictionary(modules.iter().map(|(key, name)| (key, name.into()))).after("SESSIONS = ").lines(0),
         dictionary(connections).after("CONNECTIONS: dict[str, Connection] = ").lines(0),
     ];
-    let mut imports: Vec<String> = modules.iter().map(|(_, name)| format!("from mappings import {name}")).collect();
+    let mut imports = vec![code::import("mappings", modules.iter().map(|it| it.1.as_str()))];
+    imports.retain(|_| !modules.is_empty());
     imports.extend(["from powercenter import session".into(), "from powercenter.databases import Connection".into()]);
     let start = call(
         "session.main",
@@ -324,11 +325,9 @@ impl Module<'_, '_> {
             ];
             return call("Fixed", own.into_iter().chain(common).flatten());
         }
-        let delimiters: Vec<String> = if format.delimiters_as_and {
-            vec![format.delimiters.clone()]
-        } else {
-            format.delimiters.chars().map(String::from).collect()
-        };
+        let all =
+            as_needed.map_or_else(|| flat_file::source_delimiters(format, &code_page), |_| format.delimiters.clone());
+        let delimiters = if format.delimiters_as_and { vec![all] } else { all.chars().map(String::from).collect() };
         let own = [
             (delimiters != [","]).then(|| strings(delimiters).after("delimiters=")),
             flag("several_as_one", format.consecutive_delimiters_as_one && as_needed.is_none()),

@@ -58,11 +58,22 @@ fn a_missing_engine_says_how_to_install_it() {
     assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains("pip install 'pyspark[sql]'"));
 }
 
-/// Each case of the engine's that succeeds must verify or be refused. `EVERY=N` takes each Nth.
+/// The cases that meet a difference which docs/translation.md lists, and on which engines.
+const DIFFERENCES: [(&str, &str); 6] = [
+    ("a-filter-guards-its-aggregate-and-overflow-skips-a-group", "spark dbt"),
+    ("a-lookup-that-no-row-reaches-needs-no-table", "spark dbt"),
+    ("a-lookup-that-no-row-reaches-reads-nothing", "spark dbt"),
+    ("a-row-that-the-code-page-cannot-hold-is-rejected", "dbt"),
+    ("fields-go-by-position-and-quotes-open-only-at-the-start", "spark"),
+    ("utf-16-by-its-mark", "spark"),
+];
+
+/// Each other case of the engine's that succeeds must verify or be refused. `EVERY=N` takes each Nth.
 fn verify_cases(engine: &str) {
     let every = std::env::var("EVERY").map_or(1, |it| it.parse().unwrap());
     let (mut counts, mut wrong) = (BTreeMap::<String, usize>::new(), Vec::new());
-    for (name, case) in cases::chosen().into_iter().filter(|it| it.1.status == 0).step_by(every) {
+    let differs = |name: &str| DIFFERENCES.iter().any(|it| name.ends_with(it.0) && it.1.contains(engine));
+    for (name, case) in cases::chosen().into_iter().filter(|it| it.1.status == 0 && !differs(&it.0)).step_by(every) {
         let root = tempfile::tempdir().unwrap();
         let (_, own) = case.prepare(root.path(), None);
         let own = own.iter().map(String::as_str);

@@ -75,6 +75,12 @@ impl Binding {
         if let Location::Sqlite(file) = &self.location { Some(file) } else { None }
     }
 
+    /// The file or the directory of an embedded database that no run has created yet.
+    pub fn missing_path(&self) -> Option<&Path> {
+        let (Location::Sqlite(path) | Location::Csv(path)) = &self.location else { return None };
+        (!path.exists()).then_some(path)
+    }
+
     pub fn is_embedded(&self) -> bool {
         matches!(self.location, Location::Sqlite(_) | Location::Csv(_))
     }

@@ -38,6 +38,12 @@ pub(super) fn code_page(format: &FileFormat, service: &Service) -> Result<CodePa
     }
 }
 
+/// An octal delimiter from 200 to 237 is a byte, which Windows' code pages give to other characters.
+pub fn source_delimiters(format: &FileFormat, code_page: &CodePage) -> String {
+    let delimiter = |it: char| if it.is_control() && !it.is_ascii() { of_byte(it, code_page) } else { it };
+    format.delimiters.chars().map(delimiter).collect()
+}
+
 pub fn line_end(format: &FileFormat, service: &Service) -> String {
     match (format.row_delimiter, format.line_ending.unwrap_or(service.line_ending)) {
         (_, LineEnding::None) => String::new(),

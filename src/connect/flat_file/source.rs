@@ -80,12 +80,10 @@ impl FileReader {
         let declared: usize = columns.iter().map(|column| column.precision).sum();
         let (format, mainframe) = (&source.format, source.structure == Structure::Mainframe);
         let code_page = super::code_page(format, &settings.service)?;
-        // An octal delimiter from 200 to 237 is a byte, which Windows' code pages give to other characters.
-        let delimiter = |it: char| if it.is_control() && !it.is_ascii() { super::of_byte(it, &code_page) } else { it };
         let fixed = (format.layout == Layout::Fixed).then(|| (format.clone(), mainframe));
         let format = match fixed {
             Some(_) => table_format(format, mainframe),
-            None => FileFormat { delimiters: format.delimiters.chars().map(delimiter).collect(), ..format.clone() },
+            None => FileFormat { delimiters: super::source_delimiters(format, &code_page), ..format.clone() },
         };
         Ok(Self {
             instance: instance.into(),

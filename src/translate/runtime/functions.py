@@ -17,7 +17,7 @@ NOTSTARTED, SUCCEEDED, DISABLED, FAILED, STOPPED, ABORTED, STARTED = range(7)
 _EXACT = Context(prec=800)
 _NUMBER = re.compile(r"\s*[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)", re.ASCII)
 _EXPONENT = re.compile(_NUMBER.pattern + r"(?:[eE][-+]?[0-9]+)?", re.ASCII)
-_TOKEN = re.compile(r'YYYY|YY(?!Y)|MONTH|MON|MM|DDD|DD|HH24|HH12|HH|MI|SS(?!S)|MS|US|[AP]M|"[^"]*"|.', re.I | re.S)
+_TOKEN = re.compile(r'(?is)YYYY|YY(?!Y)|MONTH|MON|MM|DDD|DD|HH24|HH12|HH|MI|SS(?!S)|MS|US|[AP]M|"[^"]*"|.')
 _DIRECTIVES = {"YYYY": "%Y", "YY": "%y", "MONTH": "%B", "MON": "%b", "MM": "%m", "DDD": "%j", "DD": "%d", "HH24": "%H"}
 _DIRECTIVES |= {"HH12": "%I", "HH": "%I", "MI": "%M", "SS": "%S", "MS": "%f", "US": "%f", "AM": "%p", "PM": "%p"}
 _UNITS = ["year", "month", "day", "hour", "minute", "second", "microsecond"]

@@ -157,7 +157,7 @@ class Scope:
             try:
                 task.run(self)
                 status = pc.SUCCEEDED
-            except Exception as cause:
+            except Exception as cause:  # noqa: BLE001 (any error fails the task, and its links decide what follows)
                 status, message = pc.FAILED, str(cause)
                 self.failed |= task.fails_parent
                 self.run.failed |= isinstance(task, Session | Worklet)

@@ -144,7 +144,7 @@ impl Library {
                 Body::Each(bodies) => bodies.get(engine).or(bodies.get("all")),
             };
             let Some(body) = body else { continue };
-            let body = &if engine == "spark" { without_aliases(body) } else { body.clone() };
+            let body = &if engine == "spark" { without_aliases(body) } else { for_each_format(body, text) };
             self.gather(body, engine, seen, routines);
             routines
                 .push(Routine { name: call.trim_end_matches('(').into(), definition: define(signature, body, engine) });
@@ -156,6 +156,19 @@ impl Library {
 fn without_aliases(body: &str) -> String {
     let aliases = [("pc_matches(", "regexp_like("), ("pc_microseconds(", "unix_micros("), ("pc_fail(", "raise_error(")];
     aliases.iter().fold(body.into(), |body, (own, built_in)| body.replace(own, built_in))
+}
+
+/// DuckDB takes no date format from a macro's argument, so `#f` becomes a case for each that `text` may pass as `f`.
+fn for_each_format(body: &str, text: &str) -> String {
+    static FORMAT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r", ('[^'{]*(?:YY|MM|MON|DD|HH|MI|SS)[^'{]*')\)").expect("a valid pattern"));
+    if !body.contains("#f") {
+        return body.into();
+    }
+    let formats: BTreeSet<&str> = FORMAT.captures_iter(text).map(|found| found.extract::<1>().1[0]).collect();
+    let arms: String =
+        formats.iter().map(|it| format!("    when f = {it} then {}\n", body.replace("#f", it))).collect();
+    format!("case\n{arms}    when true then error('the date format is not translated: ' || f)\nend")
 }
 
 fn define(signature: &str, body: &str, engine: &str) -> String {

@@ -58,7 +58,7 @@
 {% macro create_if_missing(table) %}
     {% set columns = caller() %}
     {% if execute and load_cached_relation(table) is none %}
-        create schema if not exists {{ table.without_identifier() }};
+        create schema if not exists {{ table.without_identifier().include(database=false) }};
         create table if not exists {{ table }} {{ columns }};
         {% do adapter.cache_added(table.incorporate(type='table')) %}
     {% endif %}

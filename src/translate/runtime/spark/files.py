@@ -6,7 +6,7 @@ import gzip
 import re
 import shutil
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import reduce
 from pathlib import Path, PureWindowsPath
@@ -115,6 +115,8 @@ class Layout:
         for name, path in paths.items():
             with _open(path, "rb", path.suffix == ".gz") as file:
                 head = file.read(1 << 20)
+            if head.startswith((b"\xff\xfe", b"\xfe\xff")):
+                raise ValueError(f"{name} is in UTF-16, which this project cannot read")
             layout = replace(self, encoding="UTF-8") if head.startswith(_BOM) else self
             records = layout.lines(spark, path, head)
             if head.startswith(_BOM):
@@ -215,11 +217,24 @@ class Fixed(Layout):
 
     def lines(self, spark: SparkSession, path: Path, head: bytes) -> DataFrame:
         opening = head.removeprefix(_BOM).splitlines()[self.skip_rows :][:1]
-        fits = all(len(line) == self.width for line in opening) and (b"\n" in head or len(head) <= self.width)
+        fits = [len(line) for line in opening] == [self.width] and (b"\n" in head or len(head) <= self.width)
         if not self.is_ebcdic and (self.line_sequential or (self.line_end and fits)):
             return super().lines(spark, path, head)
-        records = spark.sparkContext.binaryRecords(str(path), self.width + self.bytes_between)
-        return spark.createDataFrame(records.map(lambda record: (record.decode("latin-1"),)), "raw string")
+        width, step = self.width, self.width + self.bytes_between
+        block = step * ((8 << 20) // step + 1)
+
+        def records(start: int) -> Iterator[tuple[str]]:
+            with _open(path, "rb", path.suffix == ".gz") as file:
+                file.seek(start)
+                data = file.read(block).decode("latin-1")
+            for record in (data[at : at + width] for at in range(0, len(data), step)):
+                yield (record if len(record) == width else record.rstrip("\r\n\x1a"),)
+
+        with _open(path, "rb", path.suffix == ".gz") as file:
+            starts = range(len(_BOM) * head.startswith(_BOM), file.seek(0, 2), block)
+        return spark.createDataFrame(
+            spark.sparkContext.parallelize(starts, len(starts) or 1).flatMap(records), "raw string"
+        )
 
     def fields(self, records: DataFrame, fields: Sequence[Field]) -> tuple[DataFrame, list[str]]:
         def value(field: Field) -> str:
@@ -239,6 +254,11 @@ class Fixed(Layout):
 
         if any(field.kind not in ("text", "date", "file", "number") for field in fields):
             records.sparkSession.udf.register("pc_read_mainframe", mainframe.read, "string")
+        if self.encoding == "UTF-8":
+            # A field that ends inside a character skips its row.
+            texts = (it for it in fields if it.kind in ("text", "date", "number"))
+            bounds = ", ".join(f"substr(raw, {it.at + 1}, {it.width})" for it in texts) or "''"
+            records = records.where(f"is_valid_utf8(cast(encode(concat_ws(' ', {bounds}), 'ISO-8859-1') as string))")
         blank = literal(self.encoded(" ").decode("latin-1"))
         return records.where(f"length(raw) >= {self.width} or btrim(raw, {blank}) <> ''"), [value(it) for it in fields]
 
