@@ -3,7 +3,7 @@
 //! A row is its place, then the text of each cell. The marks are bytes that UTF-8 never uses, and NULL is no text.
 
 use crate::connect::database::{converted, spell};
-use crate::value::{Decimal, Type, Value, number};
+use crate::value::{Date, Type, Value, number};
 
 pub const END: u8 = 0xFF;
 pub const EMPTY_STRING: u8 = 0xFE;
@@ -54,14 +54,46 @@ pub fn as_number(cell: &[u8]) -> Option<f64> {
     if matches!(cell, [] | [b'0', b'0'..=b'9', ..]) { None } else { number::read_double(cell) }
 }
 
+/// One with an offset is given in UTC.
+pub fn as_date(cell: &[u8]) -> Option<Date> {
+    let Value::Date(date) = converted(Value::Binary(cell), Type::Date, &bumpalo::Bump::new())? else { return None };
+    let after_seconds = str::from_utf8(cell).ok()?.trim().get(19..).unwrap_or_default();
+    let Some(offset) = after_seconds.find(['+', '-']).map(|at| &after_seconds[at..]) else { return Some(date) };
+    let minutes = if offset.len() == 3 { ":00" } else { "" };
+    date.checked_sub_offset(format!("{offset}{minutes}").parse().ok()?)
+}
+
+/// Each digit of a number, with the number's sign, by its power of ten.
+fn digits(number: &[u8]) -> Option<Vec<(i64, i64)>> {
+    let text = str::from_utf8(number).ok()?.trim();
+    let (text, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (sign, text) = (if text.starts_with('-') { -1 } else { 1 }, text.trim_start_matches(['+', '-']));
+    let top = i64::from(exponent.parse::<i32>().ok()?) + text.find('.').unwrap_or(text.len()) as i64;
+    let digits = text.chars().filter(|&it| it != '.').zip(1..);
+    digits.map(|(digit, at)| Some((top - at, sign * i64::from(digit.to_digit(10)?)))).collect()
+}
+
+/// Whether `a - b > bound`, for numbers of any length.
+fn exceeds(a: &[(i64, i64)], b: &[(i64, i64)], bound: &[(i64, i64)]) -> bool {
+    let mut terms: Vec<_> = b.iter().chain(bound).map(|it| (it.0, -it.1)).chain(a.iter().copied()).collect();
+    terms.sort_by_key(|it| -it.0);
+    let (mut sum, mut last) = (0_i64, terms.first().map_or(0, |it| it.0));
+    for (power, digit) in terms {
+        // Past a hundred, no later digits can change the sign.
+        sum = (sum * 10_i64.pow((last - power).min(3) as u32)).clamp(-1000, 1000) + digit;
+        last = power;
+    }
+    sum > 0
+}
+
 impl Rule {
     /// Appends the one spelling that all equal values have.
     #[inline]
     pub fn write(self, cell: &[u8], out: &mut Vec<u8>) {
         match self {
             Self::Number => write_number(cell, out),
-            Self::Date => match converted(Value::Binary(cell), Type::Date, &bumpalo::Bump::new()) {
-                Some(date) => spell(out, &date),
+            Self::Date => match as_date(cell) {
+                Some(date) => spell(out, &Value::Date(date)),
                 None => out.extend_from_slice(cell),
             },
             Self::Text | Self::Tolerant => out.extend_from_slice(cell),
@@ -108,9 +140,8 @@ impl Tolerance {
         let excess = (a - b).abs() - self.bound(a, b);
         // As doubles, 1.01 and 1.00 are more than 0.01 apart, and two long identifiers are equal.
         let exactly = || {
-            let (x, y) = (number::read_decimal(left)?, number::read_decimal(right)?);
-            let bound = self.bound(a, b).to_string().parse::<Decimal>().ok()?;
-            (a.abs().max(b.abs()) > 1e-10).then_some(x.checked_sub(y)?.abs() <= bound)
+            let (x, y, bound) = (digits(left)?, digits(right)?, digits(format!("{:e}", self.bound(a, b)).as_bytes())?);
+            Some(!exceeds(&x, &y, &bound) && !exceeds(&y, &x, &bound))
         };
         (excess.abs() <= self.slack(a, b)).then(exactly).flatten().unwrap_or(excess <= 0.0)
     }

@@ -1,9 +1,8 @@
 //! Which column of one side stands for which of the other, and how each is compared.
 
-use std::collections::BTreeSet;
-
 use super::Options;
 use super::cells::{EMPTY_STRING, END, Row, Rule, Tolerance, as_number};
+use super::header::{bare, folded};
 use super::sides::Opened;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::sql::Kind;
@@ -31,36 +30,9 @@ pub struct Layout {
     keeps_empty: bool,
 }
 
-fn bare(name: &str) -> &str {
-    name.trim().trim_start_matches('#').trim()
-}
-
-fn folded(name: &str) -> String {
-    bare(name).to_lowercase()
-}
-
-/// Whether each side's first line names its columns. Where that is in doubt the line is a row, so it is compared.
-fn are_named(sides: &[Opened<'_>; 2], options: &Options) -> [bool; 2] {
-    let names = sides.each_ref().map(|side| side.first.iter().map(|it| folded(&it.0)).collect::<BTreeSet<_>>());
-    let could_be = sides.each_ref().map(|side| {
-        let is_name = |name: &str| name.contains(char::is_alphabetic) && as_number(name.as_bytes()).is_none();
-        let mut given = side.first.iter().map(|it| bare(&it.0)).filter(|it| !it.is_empty()).peekable();
-        side.is_table() || given.peek().is_some() && given.all(is_name)
-    });
-    let shared = names[0].intersection(&names[1]).filter(|it| !it.is_empty()).count();
-    let agreed = could_be == [true; 2] && 2 * shared >= names[0].len().min(names[1].len());
-    [0, 1].map(|side| {
-        let is_marked = could_be[side] && sides[side].first[0].0.starts_with('#');
-        let mut asked = options.named().filter(|name| name.parse::<usize>().is_err());
-        let is_asked = asked.any(|name| names[side].contains(&folded(name)));
-        let is_named = options.header.unwrap_or(agreed || is_marked || is_asked);
-        sides[side].is_table() || is_named && !sides[side].first.is_empty()
-    })
-}
-
 impl Layout {
-    pub fn new(sides: &[Opened<'_>; 2], options: &Options) -> Result<Self> {
-        let named = are_named(sides, options);
+    /// `named` are the sides whose columns have names.
+    pub fn new(sides: &[Opened<'_>; 2], named: [bool; 2], options: &Options) -> Result<Self> {
         let mut columns = sides.each_ref().map(|side| side.first.clone());
         let width = columns[0].len().max(columns[1].len());
         for (columns, _) in columns.iter_mut().zip(named).filter(|(_, named)| *named) {

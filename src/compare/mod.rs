@@ -3,6 +3,7 @@
 //! Both sides are sorted by a hash of what must match exactly, in shards that spill under one budget, and then merged.
 
 mod cells;
+mod header;
 mod layout;
 mod matching;
 mod merge;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use cells::Tolerance;
+use layout::Layout;
 pub use report::{Change, Comparison, Directories, Example};
 
 use crate::connect::database::Binding;
@@ -98,11 +100,59 @@ impl Options {
 
 /// Rows of the left that the right lacks are *missing*, and rows that only the right has are *extra*.
 pub fn compare(sides: [&Side; 2], options: &Options) -> Result<Comparison> {
-    let opened = sides::open(sides, options)?;
-    let layout = layout::Layout::new(&opened, options)?;
-    match layout.unknown.first() {
+    reconcile(sides, options, &options.budget(), |layout| match layout.unknown.first() {
         Some(name) => Err(unknown_column(name, &format!("; the columns are {}", layout.names.join(", ")))),
-        None => merge::run(&opened, &layout, options, &options.budget()),
+        None => Ok(()),
+    })
+}
+
+/// Two sides are never called the same on a guess about how they are written.
+fn reconcile(
+    sides: [&Side; 2],
+    options: &Options,
+    budget: &Arc<Budget>,
+    mut check: impl FnMut(&Layout) -> Result<()>,
+) -> Result<Comparison> {
+    let opened = sides::open(sides, options)?;
+    let (guess, [left, right]) = (header::guess(&opened, options), &opened);
+    let named = if guess.is_doubtful { opened.each_ref().map(sides::Opened::is_table) } else { guess.named };
+    let layout = Layout::new(&opened, named, options)?;
+    check(&layout)?;
+    let comparison = merge::run(&opened, &layout, options, budget)?;
+    let doubt = |cause: String, remedy: &str| {
+        let message = format!("{} and {} are the same only if {cause}", left.name, right.name);
+        Err(Diagnostic::new("ambiguous-layout", message).remedy(remedy))
+    };
+    if guess.is_doubtful && !comparison.same {
+        let Ok(layout) = Layout::new(&opened, guess.named, options) else { return Ok(comparison) };
+        let other = merge::run(&opened, &layout, options, budget)?;
+        return match layout.headers {
+            _ if !other.same => Ok(if other.matched > comparison.matched { other } else { comparison }),
+            [true, true] => {
+                doubt("their first lines are headers, and they may be rows".into(), "give --header or --no-header")
+            }
+            [is_left, _] => doubt(
+                format!(
+                    "the first line of {} is a header, and it may be a row",
+                    if is_left { &left.name } else { &right.name }
+                ),
+                &format!(
+                    "give --no-header if it is a row, or else --skip-rows {} --skip-rows {}; --header is for two headers",
+                    u8::from(is_left),
+                    u8::from(!is_left)
+                ),
+            ),
+        };
+    }
+    let is_delimited = options.header == Some(true)
+        || options.named().next().is_some()
+        || opened.iter().all(|it| header::above_typed(it).next().is_some());
+    match left.guessed_delimiter.zip(right.guessed_delimiter) {
+        Some((a, b)) if a != b && comparison.same && !is_delimited => doubt(
+            format!("{a:?} and {b:?} are their delimiters, and those may be data"),
+            "give --delimiter once for each file, or once for both if they have fixed widths; see also --header and --no-header",
+        ),
+        _ => Ok(comparison),
     }
 }
 
@@ -152,10 +202,9 @@ pub fn directories(directories: [&Path; 2], options: &Options) -> Result<Directo
     let (budget, mut unused) = (options.budget(), options.named().collect::<Vec<_>>());
     for name in left.intersection(&right) {
         let [left, right] = directories.map(|directory| Side::Files(vec![directory.join(name)]));
-        let compared = sides::open([&left, &right], options).and_then(|opened| {
-            let layout = layout::Layout::new(&opened, options)?;
+        let compared = reconcile([&left, &right], options, &budget, |layout| {
             unused.retain(|name| layout.unknown.contains(name));
-            merge::run(&opened, &layout, options, &budget)
+            Ok(())
         });
         match compared {
             Ok(comparison) => report.files.push(comparison),

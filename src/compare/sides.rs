@@ -21,11 +21,16 @@ use crate::value::Value;
 const BLOCK: usize = 256 * 1024;
 const LONGEST_ROW: usize = 64 << 20;
 const DELIMITERS: [&str; 4] = [",", "|", "\t", ";"];
+/// The rows that show what a file's columns hold.
+const ROWS_SEEN: usize = 50;
 
 pub struct Opened<'s> {
     pub name: String,
     /// A table's columns, or the fields of a file's first line.
     pub first: Vec<(String, Kind)>,
+    /// A few of the rows after a file's first line.
+    pub next: Vec<Vec<String>>,
+    pub guessed_delimiter: Option<&'static str>,
     origin: Origin<'s>,
 }
 
@@ -46,6 +51,14 @@ struct Block {
     text: Vec<u8>,
     place: u64,
     line_ends: usize,
+    /// The delimiter that the file announces.
+    announced: Option<char>,
+}
+
+/// Excel's `sep=;`.
+fn announcement(line: &[u8]) -> Option<char> {
+    let line = str::from_utf8(line).ok()?.trim_end_matches(['\r', '\n']).trim_matches('"');
+    line.strip_prefix("sep=").or(line.strip_prefix("SEP="))?.parse().ok()
 }
 
 fn with_own_remedy(problem: Diagnostic) -> Diagnostic {
@@ -75,6 +88,7 @@ impl<'s> Delimited<'s> {
         let declared = CodePage::named(&self.format.encoding)?;
         let mut input = Input::open(&name, Box::new(file), &declared, true, Some(&self.dialect))?;
         let (mut to_skip, mut started) = (self.format.skip_rows, false);
+        let (mut announced, top) = (None, place);
         let mut next = move || loop {
             let (mut text, mut decoded) = (Vec::with_capacity(size), String::new());
             input.next_block(&mut text, &self.dialect, size, LONGEST_ROW)?;
@@ -87,6 +101,10 @@ impl<'s> Delimited<'s> {
             }
             let mut skipped = 0;
             for line in text.split_inclusive(|&byte| byte == b'\n') {
+                if let Some(delimiter) = (place == top && !started).then(|| announcement(line)).flatten() {
+                    (announced, skipped, place) = (Some(delimiter), line.len(), place + 1);
+                    continue;
+                }
                 started |= to_skip == 0 && !matches!(line, b"\n" | b"\r\n");
                 if started {
                     break;
@@ -97,7 +115,7 @@ impl<'s> Delimited<'s> {
             if started {
                 let line_ends = memchr::memchr_iter(b'\n', &text).count();
                 place += line_ends as u64;
-                return Ok(Some(Block { text, place: place - line_ends as u64, line_ends }));
+                return Ok(Some(Block { text, place: place - line_ends as u64, line_ends, announced }));
             }
         };
         Ok(std::iter::from_fn(move || next().transpose()))
@@ -125,7 +143,7 @@ impl<'s> Delimited<'s> {
         }
     }
 
-    fn first_line(&self, path: &Path) -> Result<Vec<String>> {
+    fn first_lines(&self, path: &Path) -> Result<Vec<Vec<String>>> {
         let Some(block) = self.blocks(path, 0, 4096)?.next().transpose()? else { return Ok(Vec::new()) };
         let mut index = Index::default();
         self.dialect.index(&block.text, &mut index);
@@ -134,13 +152,17 @@ impl<'s> Delimited<'s> {
             let problem = Diagnostic::new("bad-table-file", format!("{} ends its lines with CR", path.display()));
             return Err(problem.remedy("save it with LF or CRLF line ends"));
         }
-        let name = |number| super::cells::shown(&self.field(&block.text, &index, line, number)).unwrap_or_default();
-        Ok((0..line.fields as usize).map(name).collect())
+        let name =
+            |line, number| super::cells::shown(&self.field(&block.text, &index, line, number)).unwrap_or_default();
+        let lines = index.lines.iter().take(1 + ROWS_SEEN);
+        Ok(lines.map(|line| (0..line.fields as usize).map(|number| name(line, number)).collect()).collect())
     }
 
-    fn first(&self) -> Result<Vec<String>> {
-        let mut lines = self.parts.iter().map(|part| self.first_line(part));
-        lines.find(|line| !line.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))
+    /// The first line, and a few after it.
+    fn first(&self) -> Result<(Vec<String>, Vec<Vec<String>>)> {
+        let mut parts = self.parts.iter().map(|part| self.first_lines(part));
+        let mut lines = parts.find(|it| !it.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))?.into_iter();
+        Ok((lines.next().unwrap_or_default(), lines.collect()))
     }
 
     fn deal(&self, block: &Block, has_header: bool, side: usize, layout: &Layout) -> Dealt {
@@ -183,10 +205,10 @@ impl<'s> Delimited<'s> {
     }
 
     fn read(&self, side: usize, layout: &Layout, shards: &mut Shards) -> Result<()> {
-        let header = self.first()?;
+        let (header, _) = self.first()?;
         for (part, path) in (0..).zip(self.parts) {
             let mut has_header = layout.headers[side];
-            if has_header && part > 0 && ![&header[..], &[]].contains(&&self.first_line(path)?[..]) {
+            if has_header && part > 0 && self.first_lines(path)?.first().is_some_and(|it| *it != header) {
                 let message = format!("{} has another header than the files before it", path.display());
                 return Err(Diagnostic::new("bad-table-file", message).remedy("if they have none, give --no-header"));
             }
@@ -207,11 +229,11 @@ impl<'s> Delimited<'s> {
 }
 
 /// The delimiter that splits both first lines most, or else each one's own.
-fn delimiters(sides: [&Side; 2], options: &Options) -> [String; 2] {
+fn delimiters(sides: [&Side; 2], options: &Options) -> [&'static str; 2] {
     let widths = [0, 1].map(|side| {
         let width = |delimiter| match sides[side] {
             Side::Files(parts) if options.formats[side].delimiter.is_none() => {
-                Some(Delimited::new(parts, &options.formats[side], delimiter).ok()?.first().ok()?.len())
+                Some(Delimited::new(parts, &options.formats[side], delimiter).ok()?.first().ok()?.0.len())
             }
             _ => None,
         };
@@ -220,7 +242,7 @@ fn delimiters(sides: [&Side; 2], options: &Options) -> [String; 2] {
     [0, 1].map(|side| {
         let merit = |&at: &usize| (widths[0][at].min(widths[1][at]).max(1), widths[side][at]);
         let best = (0..DELIMITERS.len()).rev().max_by_key(merit).unwrap_or(0);
-        options.formats[side].delimiter.clone().unwrap_or(DELIMITERS[best].into())
+        DELIMITERS[best]
     })
 }
 
@@ -228,11 +250,20 @@ pub fn open<'s>(sides: [&'s Side; 2], options: &'s Options) -> Result<[Opened<'s
     let delimiters = delimiters(sides, options);
     let open = |side: usize| match sides[side] {
         Side::Files(parts) => {
-            let file = Delimited::new(parts, &options.formats[side], &delimiters[side])?;
+            let format = &options.formats[side];
+            let announced = || {
+                let file = Delimited::new(parts, format, delimiters[side]).ok()?;
+                file.blocks(parts.first()?, 0, 4096).ok()?.next()?.ok()?.announced.map(String::from)
+            };
+            let given = format.delimiter.clone().or_else(announced);
+            let file = Delimited::new(parts, format, given.as_deref().unwrap_or(delimiters[side]))?;
+            let (first, next) = file.first()?;
             let name = parts.first().and_then(|it| if parts.len() > 1 { it.parent() } else { Some(it) });
             Ok(Opened {
                 name: name.map(|it| it.display().to_string()).unwrap_or_default(),
-                first: file.first()?.into_iter().map(|name| (name, Kind::Unknown)).collect(),
+                first: first.into_iter().map(|name| (name, Kind::Unknown)).collect(),
+                next,
+                guessed_delimiter: given.is_none().then_some(delimiters[side]),
                 origin: Origin::Files(file),
             })
         }
@@ -245,6 +276,8 @@ pub fn open<'s>(sides: [&'s Side; 2], options: &'s Options) -> Result<[Opened<'s
             Ok(Opened {
                 name: format!("{}#{}", binding.name, table.spelled()),
                 first,
+                next: Vec::new(),
+                guessed_delimiter: None,
                 origin: Origin::Table(binding, table),
             })
         }
