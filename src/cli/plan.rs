@@ -7,7 +7,7 @@ use super::inputs::{self, Inputs};
 use super::output::print;
 use crate::plan::normal::draw::{self, Picture};
 use crate::plan::normal::{self, Normal, Subject};
-use crate::repository::ObjectKind;
+use crate::repository::{ObjectKind, Repository};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,8 +44,20 @@ pub struct Selection {
 }
 
 impl Selection {
+    pub fn is_narrowed(&self) -> bool {
+        [&self.workflow, &self.session, &self.mapping].iter().any(|it| it.is_some())
+    }
+
     /// The plans, and whether every export could be read.
     pub fn plans(self) -> anyhow::Result<(Vec<Normal<'static>>, Status)> {
+        self.plans_and(|_| ()).map(|(plans, (), status)| (plans, status))
+    }
+
+    /// Also what `more` makes of all the exports.
+    pub fn plans_and<T>(
+        self,
+        more: impl FnOnce(&'static Repository) -> T,
+    ) -> anyhow::Result<(Vec<Normal<'static>>, T, Status)> {
         let (repository, unreadable) = inputs::load(&self.inputs.settings()?);
         let names = [
             (ObjectKind::Workflow, self.workflow),
@@ -56,7 +68,7 @@ impl Selection {
             Some((kind, name)) => Subject::named(repository, &name, Some(kind))?.plans(repository),
             None => normal::everything(repository),
         };
-        Ok((plans, if unreadable.is_empty() { Status::Success } else { Status::Unreadable }))
+        Ok((plans, more(repository), if unreadable.is_empty() { Status::Success } else { Status::Unreadable }))
     }
 }
 

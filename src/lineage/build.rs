@@ -186,9 +186,11 @@ impl<'p> Lineage<'p> {
                 }
             }
             if node.is(Kind::Lookup) {
-                let conditions = crate::sql::reads(&fact.value).map(|reads| reads.conditions);
+                let conditions = crate::sql::reads(&fact.value, &[]).map(|reads| reads.conditions);
                 let decides = |name: &str| match &conditions {
-                    Some(conditions) => conditions.iter().any(|it| same_name(&it.name, name)),
+                    Some(conditions) => {
+                        conditions.iter().any(|it| it.name == crate::sql::ANY_COLUMN || same_name(&it.name, name))
+                    }
                     None => super::qualifier::words(&text).any(|word| same_name(word, name)),
                 };
                 let columns = node.ports.iter().enumerate().filter(|(_, it)| it.is_lookup && decides(&it.name));

@@ -19,12 +19,13 @@ pub fn text(columns: &[Column]) -> String {
         out += &(legible(&format!("mapping {}/{}{session}", job[0].folder, job[0].mapping)) + "\n");
         for column in job {
             out += &format!("  {}\n", legible(&column.target));
-            let from =
-                |via| column.from.iter().filter(|it| it.via == via).map(|it| it.column.clone()).collect::<Vec<_>>();
-            let value = [from(Via::Value), column.generators.clone()].concat();
-            for (label, names) in
-                [("value", value), ("condition", from(Via::Condition)), ("fed by", column.fed_by.clone())]
-            {
+            let from = |via, generators: &[String]| {
+                let columns = column.from.iter().filter(|it| it.via == via).map(|it| &it.column);
+                let ports = column.through.iter().filter(|it| it.1 == via).map(|it| &it.0);
+                columns.chain(ports).chain(generators).cloned().collect::<Vec<_>>()
+            };
+            let (value, condition) = (from(Via::Value, &column.generators), from(Via::Condition, &column.deciders));
+            for (label, names) in [("value", value), ("condition", condition), ("fed by", column.fed_by.clone())] {
                 if !names.is_empty() {
                     out += &format!("    {label:10} {}\n", legible(&names.join(", ")));
                 }
@@ -39,7 +40,7 @@ pub fn text(columns: &[Column]) -> String {
 pub fn picture(columns: &[Column]) -> Picture {
     let (mut picture, mut boxes, mut edges) = (Picture::default(), BTreeMap::new(), BTreeSet::new());
     let mut place = |it: &Stored| {
-        *boxes.entry((it.dataset.clone(), it.field.clone())).or_insert_with(|| {
+        *boxes.entry((it.folded.clone(), it.field.clone())).or_insert_with(|| {
             picture.boxes.push(Figure { kind: legible(&it.dataset), name: legible(&it.field), mark: "" });
             picture.boxes.len() - 1
         })

@@ -12,7 +12,7 @@ mod tables;
 mod text;
 
 pub use canonical::canonical;
-pub use columns::{ColumnName, Reads, reads};
+pub use columns::{ANY_COLUMN, ColumnName, Reads, reads};
 pub use rewrite::{Catalog, Rewritten, rewrite, rewrite_fully, rewrite_with};
 pub use shape::{Formula, Schema, Shape, shape};
 pub use tables::named_tables;

@@ -21,6 +21,7 @@ use std::time::Duration;
 
 pub use chain::Runner;
 pub use dry_run::{Forecast, TaskForecast};
+pub use parameter_names::nearest;
 pub use preflight::task_problems;
 pub use survey::{Survey, SurveyedScope, SurveyedSession};
 pub use variables::{Variables, is_empty as is_empty_condition};

@@ -13,6 +13,8 @@ use offcenter::settings::Settings;
 use offcenter::value::{Owned, Value};
 use rayon::prelude::*;
 
+use crate::support::Finished;
+
 /// A dataset, and one of its columns.
 type Place = (usize, usize);
 
@@ -85,7 +87,7 @@ fn try_subject(repository: &Repository, subject: Subject, groups: usize) -> Opti
                         it.transformation.database().is_some_and(|it| !it.is_target) && same_name(&it.name, table)
                     })
             };
-            return same_name(&origin.stored.field, &dataset.columns[column].name)
+            return (origin.stored.field == "*" || same_name(&origin.stored.field, &dataset.columns[column].name))
                 && (same_name(&origin.stored.dataset, &dataset.name) || is_unsaid(&origin.stored.dataset));
         }
         sample.datasets.files.iter().filter(|it| *it.1 == number).any(|(&(_, node), _)| {
@@ -197,4 +199,58 @@ fn is_sound_on_the_sketches_that_sample_is_tested_on() {
 #[ignore = "needs ../shared"]
 fn is_sound_on_the_corpus() {
     try_all(entries("../shared/corpus"), false, 8);
+}
+
+fn traced(sketches: &[&str], arguments: &[&str]) -> Finished {
+    let root = tempfile::tempdir().unwrap();
+    for (number, sketch) in sketches.iter().enumerate() {
+        let export = crate::fixture::export(sketch).replace("NAME =\"F\"", &format!("NAME =\"F{number}\""));
+        std::fs::write(root.path().join(format!("{number}.xml")), export).unwrap();
+    }
+    crate::support::offcenter(root.path(), &[&["lineage", "."], arguments].concat())
+}
+
+const TABLE: &str = "  K int, V int\n  @DATABASETYPE = Oracle\n";
+
+#[test]
+fn an_override_is_traced_scope_by_scope() {
+    let file: toml::Table = include_str!("../exports/overrides.toml").parse().unwrap();
+    for case in file["case"].as_array().unwrap() {
+        let expected = |label| case.get(label).map_or("", |it| it.as_str().unwrap());
+        let sketch = format!(
+            "source T\n{TABLE}  @sq.Sql Query = {}\ntarget out < T\nparameter $$P integer = 1",
+            expected("sql")
+        );
+        let text = traced(&[&sketch], &[]).stdout;
+        for label in ["value", "condition"] {
+            let line = text.split_once("out.V\n").unwrap().1.lines().find_map(|it| it.trim().strip_prefix(label));
+            let names: BTreeSet<_> = line.unwrap_or_default().trim().split(", ").collect();
+            assert_eq!(Vec::from_iter(names).join(", "), expected(label), "{case}");
+        }
+    }
+}
+
+#[test]
+fn from_takes_any_name_and_refuses_one_that_is_nowhere() {
+    let first = format!(
+        "source T\n{TABLE}expression e < T\n  K, in V\n  out W int = V * $$RATE\n  out IDLE int = 1\n\
+        target U < e\n  K, V int < e.W\n  @DATABASETYPE = Oracle\nparameter $$RATE integer = 2"
+    );
+    let second = format!("source U\n{TABLE}  @sq.Sql Query = SELECT K, V FROM U NATURAL JOIN C\ntarget Out < U");
+    let third = format!("source U\n{TABLE}target Last < U");
+    for (arguments, status, says, lacks) in [
+        ("--from $$rate", 0, "Last.V\n", "Last.K"),
+        ("--from e.W", 0, "U.V\n    value      e.W", "Last.K"),
+        ("--from T.V --mapping F2/m", 0, "Last.V\n", "F0/m"),
+        ("--from T.V --workflow F2/wf", 0, "Last.V\n", "F0/m"),
+        ("--from C.ANY", 0, "Out.V\n", "Last.V"),
+        ("--from e.IDLE", 0, "changes no target", "mapping"),
+        ("--from e.IDEL", 2, "the nearest is e.IDLE", "mapping"),
+        ("--from $$RAET", 2, "the nearest is $$RATE", "mapping"),
+        ("--format openlineage", 0, "\"Last.csv\"", "last.csv"),
+    ] {
+        let finished = traced(&[&first, &second, &third], &arguments.split(' ').collect::<Vec<_>>());
+        let text = finished.stdout + &finished.stderr;
+        assert!(finished.status == status && text.contains(says) && !text.contains(lacks), "{arguments}: {text}");
+    }
 }
