@@ -60,7 +60,10 @@ pub fn named_tables(text: &str) -> Vec<(String, bool)> {
             ("WHERE" | "GROUP" | "ORDER" | "HAVING" | "CONNECT" | "START" | "SET" | "QUALIFY" | "FOR", _) => {
                 level.in_from = false
             }
-            (name, Some(written)) if name.starts_with(|it: char| it.is_alphabetic() || "_$#".contains(it)) => {
+            // A schema that is a parameter with no value leaves only its dot.
+            (name, Some(written))
+                if name.trim_start_matches('.').starts_with(|it: char| it.is_alphabetic() || "_$#".contains(it)) =>
+            {
                 let name = written_as.split('@').next().and_then(|it| it.rsplit('.').next()).unwrap_or_default();
                 tables.extend((written || word(at + 1) != "(").then(|| (name.to_owned(), written)));
             }
@@ -84,6 +87,7 @@ fn tables_are_told_from_other_names() {
         ("DELETE FROM A WHERE k IN (SELECT k FROM B WITH (NOLOCK), C)", "A!|B|C"),
         ("INSERT INTO A (k, v) SELECT k, v FROM TABLE(f(1))", "A!"),
         ("MERGE INTO A USING B ON (1 = 1) WHEN MATCHED THEN UPDATE SET a = 1, b = 2", "A!|B"),
+        ("SELECT .A.k FROM .A, ..B JOIN \"\".C ON 1 = 1", "A|B|C"),
         ("truncate table $$S.A", "A!"),
     ] {
         let found = named_tables(sql).into_iter().map(|(name, written)| name + if written { "!" } else { "" });

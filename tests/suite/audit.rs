@@ -89,6 +89,26 @@ fn the_inventory_orders_mappings_and_finds_copies() {
 }
 
 #[test]
+fn a_table_behind_a_schema_parameter_is_read() {
+    let reader = load("ANY", "MART", "  @sq.Sql Query = SELECT K FROM $$SCHEMA.CORE\nparameter $$SCHEMA string\n");
+    let (report, _) = audit(&[reader, load("RAW", "CORE", "")]);
+    assert_eq!(each(&report["order"], "mappings"), json!([[1], [0]]));
+}
+
+#[test]
+fn a_constant_key_needs_no_order() {
+    let sketch = |key: &str| {
+        fixture::export(&format!(
+            "source a\n  K int\nsource b\n  J int\nexpression x < a\n  K\n  out D int = {key}\nexpression y < b\n  J\n  out E int = 1\n\
+            joiner j < x, y\n  K, D, master J, master E\n  @Join Condition = E = D\n  @Sorted Input = YES\ntarget out < j\n"
+        ))
+    };
+    let (report, _) = audit(&[sketch("1"), sketch("K")]);
+    let found = report["findings"].as_array().unwrap().iter().filter(|it| it["code"] == "order-dependent");
+    assert_eq!(found.map(|it| &it["folder"]).collect::<Vec<_>>(), ["F1"]);
+}
+
+#[test]
 fn blockers_are_ranked_and_unused_objects_listed() {
     let broken = |expression: &str| {
         fixture::export(&format!(

@@ -13,18 +13,27 @@ pub const RULE: Rule = Rule {
     title: "Logic depends on an order that nothing sets",
     doc: "Variables that remember the previous row, running functions, FIRST, LAST and Sorted Input need rows in a known \
         order. A query without ORDER BY and a Union promise none, and another engine will give another. A file has an \
-        order, so it is reported only where the logic needs it sorted. Plain row counters are left alone.",
+        order, so it is reported only where the logic needs it sorted. Plain row counters and constant keys are left alone.",
     remedy: "Put a Sorter before it, or an ORDER BY in the query.",
     check: Check::LiveNode(check),
 };
 
 /// What depends on the order, and whether it needs equal keys together.
 fn dependence(flow: &Flow<'_>, node: usize) -> Option<(String, bool)> {
+    // Rows are in the order of a constant key however they come.
+    let varies = |port: usize| {
+        let formula = flow.trail((node, port)).last().and_then(|at| flow.port(at).formula.as_ref());
+        !formula.is_some_and(|it| matches!(it.expr.op, Op::Literal(_)))
+    };
     match &flow.node(node).transformation {
-        Transformation::Aggregator(it) if it.sorted_input && !it.group_by.is_empty() => {
+        Transformation::Aggregator(it) if it.sorted_input && it.group_by.iter().any(|&port| varies(port)) => {
             return Some(("Sorted Input".into(), true));
         }
-        Transformation::Joiner(it) if it.sorted_input => return Some(("Sorted Input".into(), true)),
+        Transformation::Joiner(it)
+            if it.sorted_input && it.condition.iter().any(|it| varies(it.cached.0) || varies(it.probe.0)) =>
+        {
+            return Some(("Sorted Input".into(), true));
+        }
         _ => {}
     }
     let is_variable = |at: At| flow.port(at).formula.is_some() && !flow.port(at).output;
