@@ -21,7 +21,8 @@ const SECRET_WORD: &str = "password|passwd|passphrase|pwd|secret|token|senha|cre
     private[_-]?key|(?:\\b|_)(?:pass|pw|psw|pswd)(?:\\b|_)|(?-i:[a-z]Pass\\b|PASS\\b)";
 
 /// Each has the secret as its last group. `WORD` is one word of a shell, and `LINE` the rest of one command.
-const PLACES: [&str; 13] = [
+/// `STDIN` is a command that reads a password from its input.
+const PLACES: [&str; 23] = [
     r"[a-z][a-z0-9+.-]*://[^\s/:@]*:([^\s]+)@",
     r"(?:^|[;:])\s*(?:pwd|password)\s*=\s*(\{(?:[^}]|\}\})*\}|[^;\n]+;)",
     r#"(?m)^\s*[\w.]*\$[\w$]*(?:SECRET)\w*=([^\r\n]+)"#,
@@ -29,8 +30,18 @@ const PLACES: [&str; 13] = [
     r#"(?:SECRET)\w*"\s*:\s*("(?:[^"\\]|\\.)*")"#,
     r"(?:^|\s)(?:--?|/)(?:[\w-]*(?:password|passwd|passphrase|pwd|secret|token|api-?key)|pass|pw|pd)(?::|[ \t]+)(WORD)",
     r#"(?:\b(?:sqlplus|sqlldr|sqlcl|expdp|impdp|exp|imp|rman|connect|conn)\b(?:LINE)[ ="']|userid=|jdbc:oracle:\w+:)[\w$#]+/("[^"]*"|[^\s@/"']+)(?:[@\s"']|$)"#,
-    r"\b(?:mysql\w*|mariadb\w*|sshpass|7z)\b(?:LINE) (?-i:-p)([^\s-]\S*)",
+    r"\b(?:mysql\w*|mariadb\w*|sshpass|7z[ar]?|rar|unrar)\b(?:LINE) (?-i:-h?p)([^\s-]\S*)",
     r"\b(?:sqlcmd|isql|osql|bcp)\b(?:LINE) (?-i:-P) *(WORD)",
+    r"\b(?:zip|unzip)\b(?:LINE) (?-i:-[a-z0-9]*P) *(WORD)",
+    r#"\bnet +use\b(?:LINE)(?:"\\\\[^"\n]*"| \\\\\S+)(?: +/\S+)* +("[^"\n]*"|[^\s/*;&|<>"][^\s;&|]*)"#,
+    r#"\bnet +user +\S+ +("[^"\n]*"|[^\s/*;&|<>"][^\s;&|]*)"#,
+    r#"\b(?:echo|printf)(?: +-[ne]+| +["']?%s\S*)* +("[^"\n]*"|'[^'\n]*'|[^|;&\n]*[^|;&\s]) *\|(?:LINE)(?:STDIN)"#,
+    r"(?:STDIN)(?:LINE)<<< *(WORD)",
+    r"\bopenssl\b(?:LINE) -k +(WORD)",
+    r#"\s-pass(?:in|out) +("pass:[^"\n]*"|'pass:[^'\n]*'|pass:\S+)"#,
+    r#"\b(?:smb\w+|rpcclient|winexe)\b(?:LINE) (?:-U|--user\w*)[ =]*["']?[^\s%]+%(WORD)"#,
+    r"\bldap\w+\b(?:LINE) (?-i:-w) *(WORD)",
+    r"\s-(?:src|dest|new)?(?:store|key)pass +(WORD)",
     r"\bpmrep\b(?:LINE) (?-i:-x) +(WORD)",
     r#"\b(?:curl|lftp)\b(?:LINE) (?:-u|--user)[ =]*["']?[^\s:,]+[:,]([^\s"']+)"#,
     r#"(?:\bidentified\s+by|\buser\s+\S+\s+using|\.logon\s+[^\s,]+\s*,)\s*(WORD)"#,
@@ -39,7 +50,10 @@ const PLACES: [&str; 13] = [
 
 fn pattern(text: &str) -> Regex {
     let word = r#""[^"\n]*"|'[^'\n]*'|[^\s;&|"'`]+"#;
-    let text = text.replace("WORD", word).replace("LINE", r"[^;|\n]*?").replace("SECRET", SECRET_WORD);
+    let stdin =
+        r"--pass\w*-(?:fd[ =]0|stdin)|-pass\w* +stdin|\bpasswd +--stdin|\bsudo +(?-i:-S)|\bkinit\b|\bchpasswd\b";
+    let text =
+        text.replace("STDIN", stdin).replace("WORD", word).replace("LINE", r"[^;|\n]*?").replace("SECRET", SECRET_WORD);
     Regex::new(&format!("(?i){text}")).expect("a valid pattern")
 }
 
@@ -91,7 +105,7 @@ pub fn mask(text: &str) -> String {
 /// Compiling the patterns takes longer than a small session does.
 fn may_hold_secret(text: &str) -> bool {
     const SIGNS: &str = "://,-p,pass,pw,psw,secret,token,senha,credential,key,sql,exp,imp,rman,conn,userid,jdbc,bcp,\
-        pmrep,curl,lftp,identified,using,logon,authorization,/pd";
+        pmrep,curl,lftp,identified,using,logon,authorization,/pd,zip,-hp,net ,openssl,smb,rpcclient,winexe,ldap,sudo,kinit";
     let text = text.to_lowercase();
     SIGNS.split(',').any(|sign| text.contains(sign))
 }
@@ -144,6 +158,16 @@ mod tests {
             "odbc:DSN=x;Password=«t1 ger»;UID=me",
             "$$DB_PASSWORD=«t1 ger»",
             "db2 connect to D user me using «t1ger»",
+            "zip -P «t1ger» a.zip b; unzip -oP «t1ger» a.zip",
+            r"net use Z: \\srv\x «t1ger» /user:bob",
+            r#"net use Z: "\\srv\x y" /user:bob «t1ger»"#,
+            "echo «t1ger» | gpg --batch --passphrase-fd 0 x",
+            "printf '%s' «'t1|ger'» | docker login --password-stdin",
+            "gpg --passphrase-fd 0 x <<< «t1ger»",
+            "openssl enc -k «t1ger» -in x; openssl rsa -passin «pass:t1ger»",
+            "smbclient //a/b -U bob%«t1ger» -c ls",
+            "ldapsearch -D me -w «t1ger»; keytool -storepass «t1ger»",
+            r"zip -r a.zip b; net use Z: \\srv\x /delete; echo hi | gpg -e; openssl enc -kfile k",
             "cp -p a/b c; ls -1 in/*.csv; passenger=3; bypass=1; sftp://me@host:22/in",
         ] {
             let hidden = secret.replace_all(marked, "****");
