@@ -142,7 +142,9 @@ fn witness<'r>(mut sample: Sample<'r>, compare: impl Fn(&Sample<'r>) -> Result<V
 fn trial(repositories: [&Repository; 2], subjects: [Subject; 2]) -> Option<Result<Trial>> {
     let calls = [subjects[0].call(repositories[0])?, subjects[1].call(repositories[1])?];
     let search = || {
-        let (mut rows, mut failure) = (0, None);
+        let (mut rows, mut failure, mut tried) = (0, None, Vec::new());
+        let outcomes = |sample: &Sample, first: usize| Ok([sample.outcome(first)?, sample.outcome(1 - first)?]);
+        let size = |sample: &Sample| sample.datasets.all.iter().map(|it| it.rows.len()).sum::<usize>();
         for (seed, first) in (1..=SEEDS).flat_map(|seed| [(seed, 0), (seed, 1)]) {
             let versions = [first, 1 - first].map(|side| (repositories[side], calls[side].clone()));
             let sample = Sample::of_versions(versions, Options { rows: None, seed })?;
@@ -151,18 +153,31 @@ fn trial(repositories: [&Repository; 2], subjects: [Subject; 2]) -> Option<Resul
                     return Ok(Trial::CannotRun(format!("the {} version: {}", ["old", "new"][side], problem.message)));
                 }
             }
-            let outcomes = |sample: &Sample| Ok([sample.outcome(first)?, sample.outcome(1 - first)?]);
-            let both: [Outcome; 2] = outcomes(&sample)?;
+            let both: [Outcome; 2] = outcomes(&sample, first)?;
             let failed = both[0].failure.clone();
             if !differences(both).is_empty() {
-                return witness(sample, |it| outcomes(it).map(differences)).map(Trial::Differs);
+                return witness(sample, |it| outcomes(it, first).map(differences)).map(Trial::Differs);
             }
             failure = failed.map(|it| it.message).filter(|_| rows == 0);
-            rows += if failure.is_some() { 0 } else { sample.datasets.all.iter().map(|it| it.rows.len()).sum() };
+            rows += if failure.is_some() { 0 } else { size(&sample) };
+            tried.push((sample, seed, first));
+        }
+        // Tidy rows come first, since they make the plainer proof.
+        let mut samples = tried.len();
+        for &(ref tidy, seed, first) in tried.iter().filter(|_| failure.is_none()) {
+            for sample in tidy.variants(seed) {
+                // A file's layout may have no room for a sign.
+                let Ok(both) = outcomes(&sample, first) else { continue };
+                let ran = usize::from(both[0].failure.is_none());
+                if !differences(both).is_empty() {
+                    return witness(sample, |it| outcomes(it, first).map(differences)).map(Trial::Differs);
+                }
+                (samples, rows) = (samples + ran, rows + ran * size(&sample));
+            }
         }
         Ok(match failure {
             Some(cause) => Trial::CannotRun(format!("both versions fail: {cause}")),
-            None => Trial::NoneFound { samples: 2 * SEEDS as usize, rows },
+            None => Trial::NoneFound { samples, rows },
         })
     };
     Some(search())

@@ -16,6 +16,7 @@ mod solver;
 mod tables;
 mod trial;
 mod values;
+mod variants;
 mod xml;
 
 use std::path::{Path, PathBuf};
@@ -30,7 +31,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::engine::Report;
 use crate::plan::{self, Job, Plan, SessionCall, Start, TaskGraph, TaskKind};
 use crate::repository::{Repository, Step};
-use crate::settings::{FILE_NAME, Parameters, Paths, Purpose, Settings};
+use crate::settings::{FILE_NAME, Parameters, Paths, Purpose, Settings, secrets};
 
 /// All rows are held in memory.
 pub const MOST_ROWS: usize = 100_000;
@@ -71,6 +72,8 @@ pub struct Sample<'r> {
     commands: Vec<String>,
     /// The files that Event Wait tasks watch for.
     awaited: Vec<PathBuf>,
+    /// For two versions: the strings that their formulas hold against each dataset and column.
+    constants: Vec<((usize, usize), String)>,
 }
 
 /// Writes a root in which `job` runs on made-up data. Of `settings` it heeds the exports, the job's name, the clock,
@@ -149,8 +152,18 @@ impl<'r> Sample<'r> {
         }
         let empty = scratch()?;
         let Settings {
-            exports, workflow, session, mapping, file_settings, replacements, parameters, service, now, ..
+            exports,
+            workflow,
+            session,
+            mapping,
+            file_settings,
+            replacements,
+            mut parameters,
+            service,
+            now,
+            ..
         } = given.clone();
+        given.parameters.iter().filter(|it| secrets::is_secret_name(it.0)).for_each(|it| parameters.remove(it.0));
         let (root, now) = (empty.path().into(), now.or("2024-01-31T08:00:00".parse().ok()));
         let settings = Settings {
             root,
@@ -169,8 +182,9 @@ impl<'r> Sample<'r> {
         let mut inherited: toml::Table =
             text.unwrap_or_default().trim_start_matches('\u{FEFF}').parse().unwrap_or_default();
         inherited.retain(|key, _| ["service", "set", "replace"].contains(&key));
-        let (sessions, datasets, reports, global, commands, awaited) = Default::default();
-        let mut sample = Self { sessions, datasets, reports, settings, inherited, global, commands, awaited };
+        let (sessions, datasets, reports, global, commands, awaited, constants) = Default::default();
+        let mut sample =
+            Self { sessions, datasets, reports, settings, inherited, global, commands, awaited, constants };
         let work = move || {
             let are_versions = gather(&mut sample);
             sample.fill(are_versions, options)
@@ -224,6 +238,7 @@ impl<'r> Sample<'r> {
             .filter(|it| it.hands.len() > model.hands.len());
         if are_versions {
             model = split.filter(|_| options.seed.is_multiple_of(2)).unwrap_or(model);
+            self.constants = model.constants();
             model.contrast();
             rows::fill(&model, &mut self.datasets, options.rows, Temper::Varied, options.seed);
             if self.outcome(0)?.failure.is_some() && self.outcome(1)?.failure.is_some() {

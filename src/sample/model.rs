@@ -231,6 +231,23 @@ impl Model {
         }
     }
 
+    /// Each string in a formula, with each dataset and column that it meets there.
+    pub fn constants(&self) -> Vec<((usize, usize), String)> {
+        let mut found = std::collections::BTreeSet::new();
+        for (_, term) in &self.terms {
+            let Term::Formula(formula) = term else { continue };
+            formula.walk(&mut |expr| {
+                for argument in &expr.arguments {
+                    let Op::Literal(Owned::String(text)) = &argument.op else { continue };
+                    let mut ids = Vec::new();
+                    expr.walk(&mut |it| ids.extend(if let Op::Port(id) = it.op { Some(id) } else { None }));
+                    found.extend(self.columns_behind(&ids).into_iter().map(|column| (column, text.clone())));
+                }
+            });
+        }
+        found.into_iter().collect()
+    }
+
     /// The datasets and columns that `ids` are computed from.
     pub fn columns_behind(&self, ids: &[Id]) -> Vec<(usize, usize)> {
         let (mut pending, mut seen, mut found) = (ids.to_vec(), std::collections::HashSet::new(), Vec::new());

@@ -19,6 +19,9 @@ const MOST_TRIALS: usize = 40;
 /// A plan that is refused outweighs any number of rows that do not get through.
 const REFUSED: usize = 1 << 20;
 
+/// Stands in for a secret. It is too short to be masked as one.
+const STAND_IN: &str = "Xy1";
+
 /// The texts that name files, connections and tables.
 fn names(plan: &Plan) -> Vec<String> {
     let mut names = vec![plan.options.log_file_name.clone()];
@@ -158,16 +161,24 @@ impl Session<'_> {
             open.iter().map(|name| declared(name).map(|it| (it.ty.datatype, it.is_parameter))).collect();
 
         // A mark shows where a name is pasted, and so what it stands for.
-        let unset: Vec<_> = open.iter().zip(&types).filter(|(name, _)| plan.parameters.get(name).is_none()).collect();
+        let is_unset = |name: &str| plan.parameters.get(name).is_none() || secrets::is_secret_name(name);
+        let unset: Vec<_> = open.iter().zip(&types).filter(|(name, _)| is_unset(name)).collect();
         let mark = |number: usize| format!("zq{number}q");
         self.parameters = unset.iter().enumerate().map(|(number, it)| (it.0.clone(), mark(number))).collect();
         let marked = self.bind(settings);
         let (pasted, sql) = (names(&marked), statements(&marked));
-        self.parameters.clear();
+        // No run sees a real secret: a mask would not know it again once an expression had changed it.
+        let masked = |name: &String| {
+            let value = plan.parameters.get(name).filter(|_| !is_unset(name))?;
+            Some((name.clone(), secrets::mask(value))).filter(|it| it.1 != value)
+        };
+        self.parameters = open.iter().filter_map(masked).collect();
         for (number, (name, ty)) in unset.into_iter().enumerate() {
-            let is_name = pasted.iter().any(|text| text.contains(&mark(number))) || secrets::is_secret_name(name);
-            let text = is_name
-                .then(|| word(name))
+            let is_name = pasted.iter().any(|text| text.contains(&mark(number)));
+            let is_secret = secrets::is_secret_name(name);
+            let text = is_secret
+                .then(|| STAND_IN.into())
+                .or_else(|| is_name.then(|| word(name)))
                 .or_else(|| sql.iter().find_map(|it| by_context(&it.0, &mark(number), name)));
             let value = match ty {
                 Some((Type::Date, true)) => {
@@ -175,7 +186,7 @@ impl Session<'_> {
                 }
                 Some((Type::String, _)) | None => text.or(Some("1".into())),
                 // A variable that counts or holds a time is meant to start from nothing.
-                Some((_, false)) => None,
+                Some((ty, false)) if !is_secret || *ty == Type::Date => None,
                 _ => Some("1".into()),
             };
             let shared = known.iter().find(|it| same_name(&it.0, name)).map(|it| it.1.clone());

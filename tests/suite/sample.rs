@@ -156,6 +156,25 @@ fn diff_finds_the_one_row_that_tells_two_versions_apart() {
 }
 
 #[test]
+fn diff_tries_padded_strings_other_cases_and_negative_numbers() {
+    let old = "source in\n  S string(9), V string(20), N int\nfilter f < in\n  @Filter Condition = S <> 'GONE'\n\
+        expression e < f\n  in V, in N\n  out A string(30) = INITCAP(LTRIM(V))\n  out G int = 1\n  out M int = N * N * N\n\
+        aggregator a < e\n  by G\n  in M\n  out X double = SUM(M)\ntarget out < e\n  A\ntarget sums < a";
+    for edit in [("LTRIM(V)", "V"), ("LTRIM(V)", "RTRIM(LTRIM(V))"), ("S <>", "UPPER(S) <>"), ("SUM(M)", "SUM(ABS(M))")]
+    {
+        assert_eq!(tried(old, edit)["result"], "differs", "{edit:?}");
+    }
+}
+
+#[test]
+fn diff_never_runs_on_a_real_secret() {
+    let old = "source in\n  K int\nexpression e < in\n  K\n  out O string(60) = $$DB_PASSWORD\ntarget out < e\n\
+        parameter $$DB_PASSWORD string(20) = HUNTER22\nparameter $$URL string(40) = ftp://me:HUNTER23@host";
+    let found = tried(old, ("= $$DB_PASSWORD", "= REVERSE($$DB_PASSWORD) || REVERSE($$URL)"));
+    assert!(found["result"] == "differs" && !found.to_string().contains("RETNUH"), "{found}");
+}
+
+#[test]
 fn diff_cuts_tables_down_to_the_rows_that_it_takes() {
     let old = "source E\n  G int, N int\n  @DATABASETYPE = Oracle\naggregator a < E\n  by G\n  in N\n  out X int = MAX(N)\ntarget T < a\n  @DATABASETYPE = Oracle";
     let found = tried(old, ("MAX(N)", "MIN(N)"));
