@@ -215,7 +215,8 @@ impl Project<'_, '_> {
                      {{ exceptions.raise_compiler_error('This workflow has tasks or conditions that only main.py runs.') }}\n    {% endif %}\n";
         }
         text += "    create schema if not exists {{ target.schema }};\n    {% if target.type == 'postgres' %}{{ find_functions() }};{% endif %}\n    \
-                 {{ create_functions() }}\n    create table if not exists {{ state_table() }} (name text, value text);\n";
+                 {{ create_functions() }}\n    create table if not exists {{ state_table() }} (name text, value text);\n    \
+                 {{ advance_sequences() }}\n";
         for table in self.job.databases.all.iter().flat_map(|it| &it.tables).filter(|it| it.is_target) {
             let declare = |it: &TableColumn| match database::declared(it) {
                 plain if plain == "DECIMAL" || plain.starts_with("DECIMAL") && it.ty.precision > 38 => {
@@ -287,6 +288,8 @@ impl Project<'_, '_> {
                 &pipeline.before.iter().map(|it| format!("{};", it.1)).chain(truncates).collect::<Vec<_>>(),
             );
             results.extend(self.pipeline(session, pipeline).map(|name| format!("ref('{name}')")));
+            let draws = pipeline.results.is_some() && session.saved.keys().any(|it| !it.contains("$$"));
+            self.statements(session, "sequences", draws.then(|| "{{ advance_sequences() }}".into()).as_slice());
             self.statements(
                 session,
                 "post_sql",

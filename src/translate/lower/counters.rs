@@ -85,6 +85,7 @@ impl Lowering<'_, '_> {
             let Transformation::Sequence(sequence) = &self.plan.graph[sender].transformation else { continue };
             state.flow.begin(&self.plan.graph[sender].name);
             state.drawn.insert((sender, consumer), self.draw(&mut state.flow, sequence)?);
+            state.flow.origin = (None, state.flow.order.len());
         }
         Ok(())
     }

@@ -243,6 +243,7 @@ impl<'l> Lowering<'l, '_> {
         for (group, flow) in flows.into_iter().enumerate() {
             let mut state = State { flow, built: [(index, built.clone())].into(), ..State::default() };
             self.draw_ahead((index, group), &mut state)?;
+            state.flow.origin.0.get_or_insert(self.states.len());
             state.flow.close();
             self.states.insert(((index, group), Vec::new()), state);
         }

@@ -183,7 +183,7 @@ impl Lowering<'_, '_> {
             let last = take("master_place", platform.sql(Type::Bigint, template, &[&joined(&place), &present]));
             let first = first.into_iter().map(|sql| Key::of(Sql { never_null: false, ..sql }));
             let order = first.chain(flow.order.clone()).chain([Key::of(last)]).collect();
-            (flow.order, flow.origin) = (order, (step, flow.order.len() + 2));
+            (flow.order, flow.origin) = (order, (None, flow.order.len() + 2));
         } else {
             let keys = order.iter().map(|key| if joiner.sorted_input { key.clone() } else { key.reversed() });
             flow.order.extend(keys.map(|key| Key { sql: take("master_order", joined(&key.sql)), ..key }));
@@ -205,6 +205,7 @@ impl Lowering<'_, '_> {
         inputs
             .iter()
             .for_each(|(flow, _)| origins.extend(origins.iter().all(|it| it.origin != flow.origin).then_some(flow)));
+        origins.sort_by_key(|it| it.origin);
         let keys: Vec<(usize, Key)> = origins
             .iter()
             .enumerate()

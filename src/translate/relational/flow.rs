@@ -28,8 +28,8 @@ pub struct Flow {
     pub step: StepId,
     /// Tells its rows apart, and orders them as PowerCenter does.
     pub order: Vec<Key>,
-    /// The step that sends its rows on their way, and how many of the keys are that step's.
-    pub origin: (StepId, usize),
+    /// The engine's pass that sends its rows on their way, once that has a number, and how many of the keys it gives.
+    pub origin: (Option<usize>, usize),
     /// Something has put its rows in an order that their source did not have.
     pub is_sorted: bool,
     /// A join or a window may have taken them out of order.
@@ -47,7 +47,7 @@ pub struct Flow {
 
 impl Flow {
     pub fn new(step: StepId, name: &str, order: Vec<Key>) -> Self {
-        Self { step, origin: (step, order.len()), order, name: name.into(), ..Self::default() }
+        Self { step, origin: (None, order.len()), order, name: name.into(), ..Self::default() }
     }
 
     /// Leaves the steps so far as they are, and gives those that follow this name.
@@ -61,7 +61,7 @@ impl Flow {
     }
 
     pub fn reorder(&mut self, order: Vec<Key>) {
-        (self.origin, self.is_sorted, self.is_shuffled) = ((self.step, order.len()), true, true);
+        (self.origin, self.is_sorted, self.is_shuffled) = ((None, order.len()), true, true);
         self.order = order;
     }
 }

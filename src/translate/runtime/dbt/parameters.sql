@@ -66,8 +66,14 @@
 {% macro take_results(session, model) %}
     {% for kind, name, value in results_of(model) %}
         {% if kind == 'abort' %}{{ exceptions.raise_compiler_error('aborted: ' ~ name ~ ': ' ~ value) }}{% endif %}
-        {% if kind == 'sequence' %}{{ save_value(var('sessions')[session].saved[name], value) }}{% endif %}
+        {% if kind == 'sequence' %}{{ save_value('taken ' ~ var('sessions')[session].saved[name], value) }}{% endif %}
     {% endfor %}
+{% endmacro %}
+
+{# Until this, each model of a pipeline counts from the same number, in whatever order they run. #}
+{% macro advance_sequences() %}
+    delete from {{ state_table() }} where 'taken ' || name in (select name from {{ state_table() }});
+    update {{ state_table() }} set name = substr(name, 7) where name like 'taken %';
 {% endmacro %}
 
 {# Saves the mapping variables, and tells the workflow's driver their values. #}
