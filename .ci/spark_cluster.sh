@@ -24,8 +24,3 @@ common=(--now 2024-01-31T08:00:00 --create-tables)
 timeout 300 "$OFFCENTER" run --root "$scratch/spark" "${common[@]}" --connection "DW=$POSTGRES_URL" \
     --engine spark --master "$master"
 "$OFFCENTER" compare "sqlite:$scratch/native/TgtFiles/warehouse.db" "$POSTGRES_URL" --table DIM_CUSTOMER
-
-for platform in spark dbt; do
-    "$OFFCENTER" translate --root samples/slowly-changing-dimension --to "$platform" --out "$scratch/to-$platform"
-    (cd "$scratch/to-$platform" && ruff check --extend-select I,B,UP . && ruff format --check .)
-done

@@ -1,6 +1,6 @@
 # A seeded part of the translations, on real Spark and dbt. docs/translation.md has the commands for the whole.
 apt_install openjdk-17-jre-headless libpostgresql-jdbc-java postgresql openssl
-pip_install 'pyspark[sql]' 'dbt-core<1.12' dbt-duckdb dbt-postgres ruff
+pip_install 'pyspark[sql]' 'dbt-core<1.12' dbt-duckdb dbt-postgres ruff mypy
 source tests/servers/postgres.sh
 export OFFCENTER_PYTHON=python SPARK_LOCAL_IP=127.0.0.1 DO_NOT_TRACK=1
 
@@ -17,3 +17,11 @@ python .ci/translations.py --engine spark --golden 1
 "$OFFCENTER" verify ../shared/corpus --all --part 7/20 --engine spark
 wait "$on_dbt"
 bash -euo pipefail .ci/spark_cluster.sh
+
+# The runtime files are a package only inside a project.
+scratch=$(mktemp -d)
+for platform in spark dbt; do
+    "$OFFCENTER" translate --root samples/slowly-changing-dimension --to "$platform" --out "$scratch/$platform"
+    (cd "$scratch/$platform" && ruff check . && ruff format --check . && mypy --strict --cache-dir ../mypy .)
+done
+rm -r "$scratch"

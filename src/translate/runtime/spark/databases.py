@@ -126,7 +126,8 @@ class Database:
 
 class Server(Database):
     def __init__(self, spark: SparkSession, connection: Connection, url: str, creates: bool) -> None:
-        self.spark, self.is_postgres, self.creates, self.staged = spark, connection.engine == "postgres", creates, []
+        self.spark, self.is_postgres, self.creates = spark, connection.engine == "postgres", creates
+        self.staged: list[str] = []
         self.options = {"url": url}
         if url.startswith("postgres"):
             parts = urlsplit(url)
@@ -194,7 +195,7 @@ class Server(Database):
         ]
         rows = rows.selectExpr(*local).toDF(*(it if self.is_postgres else it.upper() for it in rows.columns))
         rows.write.format("jdbc").options(**self.options, dbtable=self.staged[-1]).save()
-        return str(self.staged[-1])
+        return self.staged[-1]
 
     def update(self, table: str, rows: str, matching: str, columns: Sequence[str]) -> str:
         if self.is_postgres:

@@ -7,7 +7,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -115,7 +115,7 @@ class Session:
     ) -> None:
         """`advance` makes each row's ports of the last one's. `added` declares them, and the flag of a row error."""
 
-        def each(rows: Iterator[Row]) -> Iterator[tuple[Any, ...]]:
+        def each(rows: Iterable[Row]) -> Iterator[tuple[Any, ...]]:
             ports = dict(start)
             for row in rows:
                 try:
