@@ -163,6 +163,7 @@ impl Databases {
 
     /// The statements that do what `text` does, with `session`'s parameters in them.
     pub fn rewrite(&mut self, connection: &Connection, text: &str, session: &str) -> Result<Rewritten> {
+        super::check_secret(text, "SQL")?;
         let (database, dialect) = (self.of(connection)?, connection.dialect);
         let engine = self.all[database].engine;
         let rewritten =

@@ -160,7 +160,10 @@ impl Project<'_, '_> {
         for landing in &self.job.landings {
             let (text, about) = (
                 sources.entry("files").or_default(),
-                format!("The rows of the file that {} reads.", names::remark(&landing.instance)),
+                names::remark(&format!(
+                    "The rows of the file that {} reads in {}.",
+                    landing.instance, self.job.survey.sessions[landing.session].path
+                )),
             );
             _ = write!(
                 text,
@@ -211,7 +214,7 @@ impl Project<'_, '_> {
     fn prepare(&self, driver: &Driver) -> String {
         let mut text = "{# What a run starts with: the functions, the saved values, and each target's table if it is missing. #}\n{% macro prepare() %}\n".to_owned();
         if !driver.is_plain || !driver.refusals.is_empty() {
-            text += "    {% if execute and not var('driven', false) %}\n        \
+            text += "    {% if execute and flags.WHICH in ('run', 'build') and not var('driven', false) %}\n        \
                      {{ exceptions.raise_compiler_error('This workflow has tasks or conditions that only main.py runs.') }}\n    {% endif %}\n";
         }
         text += "    create schema if not exists {{ target.schema }};\n    {% if target.type == 'postgres' %}{{ find_functions() }};{% endif %}\n    \

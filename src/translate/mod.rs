@@ -80,6 +80,11 @@ fn refuse<T>(what: impl std::fmt::Display) -> Result<T> {
     Err(Diagnostic::new("untranslatable", format!("{what} cannot be translated")))
 }
 
+/// Masking it would change what the job does.
+fn check_secret(text: &str, what: &str) -> Result<()> {
+    if secrets::mask(text) == text { Ok(()) } else { refuse(format!("{what} that holds a password")) }
+}
+
 fn check_service(service: &Service) -> Result<()> {
     match service.data_movement_mode == DataMovement::Ascii || service.null_in_comparisons != NullComparison::Null {
         true => refuse("a service in ASCII mode, or one that orders NULL in comparisons,"),

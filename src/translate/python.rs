@@ -31,7 +31,7 @@ pub fn literal(value: Value<'_>) -> Result<String> {
         Value::Null => "None".into(),
         Value::Integer(n) => n.to_string(),
         Value::Double(n) => format!("{n:?}"),
-        Value::String(text) => names::quoted(text),
+        Value::String(text) => super::check_secret(text, "a literal").map(|()| names::quoted(text))?,
         Value::Date(date) => format!("pc.date(\"{}\")", date.format("%F %T%.6f")),
         Value::Decimal(_) | Value::Binary(_) => return refuse("a Decimal or a Binary value outside a query"),
     })
@@ -46,8 +46,12 @@ pub fn expression(expr: &Expr, known: &mut dyn FnMut(&Expr) -> Result<Option<Str
     let parts = expr.arguments.iter().chain(constants).map(|it| expression(it, known)).collect::<Result<Vec<_>>>()?;
     let arms = |parts: &[String], test: &dyn Fn(&str) -> String| {
         let (pairs, default) = parts.as_chunks();
-        let arms: String = pairs.iter().map(|[when, result]| format!("{result} if {} else ", test(when))).collect();
-        format!("({arms}{})", default[0])
+        let enclosed = |part: &str| if part.contains(" else ") { format!("({part})") } else { part.into() };
+        let arms: String = pairs
+            .iter()
+            .map(|[when, result]| format!("{} if {} else ", enclosed(result), test(&enclosed(when))))
+            .collect();
+        format!("{arms}{}", default[0])
     };
     Ok(match &expr.op {
         Op::Literal(value) => literal(value.get())?,

@@ -31,9 +31,14 @@ pub fn common_files(driver: &Driver, readme: &str, dependencies: &str) -> BTreeM
     );
     let package = "\"\"\"What this project needs of PowerCenter's behaviour.\"\"\"\n";
     let readme = format!("# {}\n\n{readme}", names::remark(&driver.name));
-    [("README.md", readme), ("pyproject.toml", project), ("powercenter/__init__.py", package.into())]
-        .map(|(name, text)| (name.into(), text))
-        .into()
+    [
+        ("README.md", readme),
+        ("pyproject.toml", project),
+        (".gitignore", "__pycache__/\nlogs/\ntarget/\npowercenter_state.json\n".into()),
+        ("powercenter/__init__.py", package.into()),
+    ]
+    .map(|(name, text)| (name.into(), text))
+    .into()
 }
 
 pub fn project(job: &mut Translator<'_>, sessions: &[Session], driver: &Driver) -> BTreeMap<String, String> {
@@ -125,6 +130,11 @@ fn field(name: &str, ty: PortType, field: &Field, format: &FileFormat, place: us
     call("Field", [string(name)].into_iter().chain((kind != "text").then(|| string(&kind))).chain(numbers))
 }
 
+/// A Lookup's file is read by a step of its cache.
+fn file_instance(step: &Printed) -> &str {
+    step.instance.trim_end_matches(" cache")
+}
+
 struct Module<'m, 't> {
     job: &'m mut Translator<'t>,
     session: &'m Session,
@@ -152,6 +162,16 @@ impl Module<'_, '_> {
             values.into_iter().filter_map(|(name, values)| code::texts(values).named(name)),
         )
         .lines(0);
+        let steps = session.pipelines.iter().flat_map(|it| it.steps.iter().map(move |step| (it, step)));
+        let sources = steps.filter_map(|(pipeline, step)| match step.text {
+            Text::Read(input, _) if matches!(pipeline.inputs[input], Input::File(..)) => Some(file_instance(step)),
+            _ => None,
+        });
+        let targets = session.pipelines.iter().flat_map(|it| &it.files).map(|it| it.instance.as_str());
+        let files = [("SOURCES = ", sources.collect::<Vec<_>>()), ("TARGETS = ", targets.collect())];
+        let files =
+            files.into_iter().filter(|it| !it.1.is_empty()).map(|(name, all)| strings(all).after(name).lines(0));
+        let parameters = files.collect::<String>() + &parameters;
         let used = |module: &str, names: &[&str]| {
             let names: Vec<_> = names
                 .iter()
@@ -265,7 +285,7 @@ impl Module<'_, '_> {
                         self.layout(&source.format, &source.fields, &source.structure, None),
                         call("Field", [string(&columns[0].0)]),
                     );
-                    let instance = string(step.instance.trim_end_matches(" cache"));
+                    let instance = string(file_instance(step));
                     call(
                         "session.read_file",
                         [name, instance, source_code, layout, list([order].into_iter().chain(own))],

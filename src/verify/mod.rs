@@ -163,7 +163,9 @@ impl Verifier {
             format!("--now={}", settings.clock()),
         ];
         // Secrets are not written into a project.
-        let secrets = settings.parameters.iter().filter(|(name, _)| crate::settings::secrets::is_secret_name(name));
+        let bound = project.survey.sessions.iter().flat_map(|it| it.plan.parameters.iter());
+        let secrets =
+            bound.chain(settings.parameters.iter()).filter(|(name, _)| crate::settings::secrets::is_secret_name(name));
         arguments.extend(secrets.map(|(name, value)| format!("--param={name}={value}")));
         let mut request = json!({"project": scratch.project});
         if self.platform == Platform::Spark {

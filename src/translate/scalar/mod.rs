@@ -197,7 +197,8 @@ impl Scalars {
         let Some((rule, list)) = library::rule(call, exprs) else {
             let types: Vec<_> =
                 exprs.iter().take(exprs.len() - call.constants.len()).map(|it| it.ty.to_string()).collect();
-            return refuse(format!("{}({})", call.name, types.join(", ")));
+            let precision = if call.gives == Type::Decimal { " in high precision" } else { "" };
+            return refuse(format!("{}({}){precision}", call.name, types.join(", ")));
         };
         let size = sizes::of_call(call, arguments);
         let may_fail = call.fallible && !passes && !rule.past.is_some_and(|digits| size.within(digits));
@@ -309,6 +310,9 @@ pub fn lower_within(around: &mut dyn Surroundings, expr: &Expr, certain: bool) -
             .map(|(place, it)| lower_within(around, it, certain && place < always))
             .collect()
     };
+    if let Some(text) = text_of(expr).filter(|_| expr.ty == Type::String) {
+        super::check_secret(&text, "a literal")?;
+    }
     let mut lowered = match &expr.op {
         Op::Literal(value) => match platform.literal(value.get(), expr.ty) {
             Some(sql) => sql.into(),

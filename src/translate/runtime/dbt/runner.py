@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,10 @@ def main(job: workflow.Workflow, home: Path, arguments: Sequence[str] | None) ->
     common += (
         ["--target", given.target] * bool(given.target) + ["--log-level", "none"] * given.quiet + ["--no-write-json"]
     )
+    # dbt writes each parameter's value into its log and its compiled SQL.
+    private = tempfile.TemporaryDirectory()
+    if any(re.search("PASS|PS?W|SECRET|TOKEN|SENHA|CREDENTIAL|KEY", name) for name, _ in given.param):
+        common += ["--log-path", private.name, "--target-path", private.name]
     settings = {"driven": True, "parameters": dict(given.param)} | ({"schemas": given.schemas} if given.schemas else {})
     parsed = dbtRunner().invoke(["parse", *common, "--vars", json.dumps(settings)])
     if parsed.exception:
@@ -45,4 +51,5 @@ def main(job: workflow.Workflow, home: Path, arguments: Sequence[str] | None) ->
             raise RuntimeError(done.exception or "; ".join(it.message for it in done.result if it.status == "error"))
         return final
 
-    return workflow.execute(job, given, run)
+    with private:
+        return workflow.execute(job, given, run)

@@ -109,6 +109,10 @@ class Layout:
     def line(self, fields: Sequence[Field]) -> str:
         raise NotImplementedError
 
+    def contradiction(self, head: bytes, fields: Sequence[Field]) -> str | None:
+        """How a file's opening shows that it has another layout."""
+        return None
+
     def read(self, spark: SparkSession, paths: Mapping[Path, Path], fields: Sequence[Field]) -> DataFrame:
         """The first of `fields` names the column that orders the rows."""
         frames = []
@@ -118,6 +122,8 @@ class Layout:
             if head.startswith((b"\xff\xfe", b"\xfe\xff")):
                 raise ValueError(f"{name} is in UTF-16, which this project cannot read")
             layout = replace(self, encoding="UTF-8") if head.startswith(_BOM) else self
+            if cause := layout.contradiction(head, fields[1:]):
+                raise ValueError(f"{name} contradicts its definition: {cause}")
             records = layout.lines(spark, path, head)
             if head.startswith(_BOM):
                 records = records.selectExpr(f"regexp_replace(raw, {literal('^' + _BOM.decode('latin-1'))}, '') as raw")
@@ -155,6 +161,21 @@ class Delimited(Layout):
     has_one_column: bool = False
     #: As RFC 4180 quotes, and not every string.
     quotes_as_needed: bool = False
+
+    def contradiction(self, head: bytes, fields: Sequence[Field]) -> str | None:
+        lines = [it for it in head.decode(self.encoding, "replace").splitlines()[self.skip_rows :][:100] if it]
+        if not lines or self.has_one_column:
+            return None
+        if (
+            self.skip_rows
+            and len(fields) > 1
+            and set(re.findall(r"\w+", lines[0].lower())) >= {it.name for it in fields}
+        ):
+            return "the column names come after the rows that are skipped"
+        others = [other for other in ",;|\t" if all(other in line for line in lines)]
+        if others and not any(own in line for own in self.delimiters for line in lines):
+            return f"its delimiter is {others[0]!r}"
+        return None
 
     def fields(self, records: DataFrame, fields: Sequence[Field]) -> tuple[DataFrame, list[str]]:
         end = f"(?:{'|'.join(map(re.escape, self.delimiters))}){'+' * self.several_as_one}"

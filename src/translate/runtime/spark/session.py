@@ -60,6 +60,8 @@ class Session:
             if self.values.setdefault(name, value) != value:
                 raise ValueError(f"{name} is code, so it stays {value!r} until the export is translated again")
         self.finals: dict[str, str] = {}
+        #: The steps that read files, each with its instance.
+        self.read: dict[str, str] = {}
         self.staged: dict[Path, Path] = {}
         self.loads: list[Callable[[], None]] = []
         self.databases: dict[str, Database] = {}
@@ -99,6 +101,15 @@ class Session:
 
     def step(self, name: str, query: str, *, shared: bool = False) -> None:
         self.keep(name, self.job.spark.sql(self.paste(query)), shared)
+        # This step converts a file's fields. Skipping every row would empty the targets without a word.
+        instance, table = self.read.get(f"{name}_1"), self.job.spark.table
+        if (
+            instance
+            and re.search(r"\n\s*where ", query)
+            and table(name).isEmpty()
+            and table(f"{name}_1").limit(3).count() == 3
+        ):
+            raise ValueError(f"{instance} contradicts its definition: no row's numbers and dates can be read")
 
     def query(self, name: str, database: str, query: str, columns: Sequence[str], *, shared: bool = False) -> None:
         self.keep(name, self.database(database).read(self.paste(query), columns), shared)
@@ -106,6 +117,7 @@ class Session:
     def read_file(
         self, name: str, instance: str, source: files.Source, layout: files.Layout, fields: Sequence[files.Field]
     ) -> None:
+        self.read[name] = instance
         path = self.path(instance, source.path, self.job.given.source)
         paths = [path] if instance.upper() in dict(self.job.given.source) else source.files(path, self.staged)
         self.keep(name, layout.read(self.job.spark, {it: self.staged.get(it, it) for it in paths}, fields), False)
@@ -173,6 +185,8 @@ class Session:
     def finish(self) -> dict[str, str]:
         for path, staged in self.staged.items():
             path.parent.mkdir(parents=True, exist_ok=True)
+            if path.exists():
+                shutil.copymode(path, staged)
             shutil.move(staged, path)
         final = self.values | self.finals
         self.job.state.save({where: final[name] for name, where in self.parameters.saved.items() if "$$" in name})
@@ -208,6 +222,10 @@ def main(
     parser.add_argument("--create-tables", action="store_true", help="creates missing target tables on a server too")
     parser.add_argument("--keep-rows", metavar="DIR", help="also writes each file target's rows there, as CSV")
     given = parser.parse_args(arguments)
+    for flag, known in (("source", "SOURCES"), ("target", "TARGETS")):
+        names = sorted({name.upper() for module in sessions.values() for name in getattr(module, known, ())})
+        for name in sorted(dict(getattr(given, flag)).keys() - set(names)):
+            parser.error(f"--{flag}: there is no file instance {name}, only: {', '.join(names)}")
     # The executors then need no copy of this project.
     for module in (sys.modules[__package__], *sessions.values()):
         cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
