@@ -33,7 +33,7 @@ const FUNCTIONS: &[(&str, &str, Kind, &str, &str)] = &[
     ("TO_DATE TO_TIMESTAMP", "ns", Date, "=TO_DATE(S1, S2)", "CAST(to_timestamp(CAST(#1 AS text), #2) AS timestamp)"),
     ("TIMESTAMP", "_", Date, "=D1", "CAST(#1 AS timestamp)"),
     ("DATE", "_", Date, "=TRUNC(D1)", "date_trunc('day', CAST(#1 AS timestamp))"),
-    ("LAST_DAY", "_", Date, "=LAST_DAY(D1)", "(date_trunc('month', CAST(#1 AS timestamp)) + interval '1 month -1 day' + CAST(CAST(#1 AS timestamp) AS time))"),
+    ("LAST_DAY", "_", Date, "=LAST_DAY(D1)", "(date_trunc('month', CAST(#1 AS timestamp)) + interval '1 month -1 day' + (CAST(#1 AS timestamp) - date_trunc('day', CAST(#1 AS timestamp))))"),
     ("EOMONTH", "_", Date, "=TRUNC(LAST_DAY(D1))", "(date_trunc('month', CAST(#1 AS timestamp)) + interval '1 month -1 day')"),
     ("ADD_MONTHS", "_n", Date, "=IIF(D1 = LAST_DAY(D1), LAST_DAY(ADD_TO_DATE(D1, 'MM', TRUNC(N2))), ADD_TO_DATE(D1, 'MM', TRUNC(N2)))",
         "CASE WHEN extract(day FROM #1 + interval '1 day') = 1 THEN #1 + interval '1 day' + trunc(#2) * interval '1 month' - interval '1 day' ELSE #1 + trunc(#2) * interval '1 month' END"),

@@ -43,6 +43,19 @@ pub(super) struct Rewriter {
     aliases: usize,
 }
 
+/// The names that WITH clauses give, in lower case.
+#[derive(Default)]
+struct CommonTables(Vec<String>);
+
+impl sqlparser::ast::Visitor for CommonTables {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+        self.0.extend(query.with.iter().flat_map(|it| &it.cte_tables).map(|it| it.alias.name.value.to_lowercase()));
+        Continue(())
+    }
+}
+
 pub(super) fn refuse<T>(what: impl std::fmt::Display) -> Result<T> {
     Err(Diagnostic::new("unsupported-sql", format!("{what} cannot be rewritten for this database")).remedy(
         "reach the original database through odbc:, or write the SQL for this one and set as-written under [database.NAME]",
@@ -237,6 +250,8 @@ impl Rewriter {
         {
             return refuse("an UPDATE whose FROM names its table again");
         }
+        let mut own = CommonTables::default();
+        _ = sqlparser::ast::Visit::visit(&statement, &mut own);
         for (number, name) in names.iter().enumerate().filter(|(_, name)| !is_dual(name)) {
             let mut parts = name.0.iter().rev().filter_map(|part| part.as_ident()).map(|part| part.value.as_str());
             let (table, schema) = (parts.next().unwrap_or_default(), parts.next());
@@ -245,6 +260,13 @@ impl Rewriter {
             }
             let schema = schema.filter(|schema| !schema.eq_ignore_ascii_case("dbo"));
             let found = catalog.table(schema, table, number == 0 && !matches!(statement, Statement::Query(_)))?;
+            if name.0.len() == 1 && own.0.contains(&table.to_lowercase()) {
+                if found.1.is_empty() {
+                    continue;
+                } else if !found.0.trim_matches('"').eq_ignore_ascii_case(table) {
+                    return refuse(format!("WITH {table}, which is also a table's name,"));
+                }
+            }
             found.1.iter().for_each(|(column, kind)| self.learn(column.to_lowercase(), *kind));
             self.tables.insert(name.to_string(), found);
         }
