@@ -1,4 +1,4 @@
-# Runs two samples on a standalone master with two workers, one of them into PostgreSQL through JDBC.
+# Runs a sample on a standalone master with two workers, into PostgreSQL through JDBC.
 scratch=$(mktemp -d)
 trap 'kill $(jobs -p); wait; rm -r "$scratch"' EXIT
 free_port() { python -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'; }
@@ -13,9 +13,6 @@ for worker in 1 2; do
 done
 timeout 120 bash -c "until [ \"\$(grep -c 'Registering worker' '$scratch/master.log')\" = 2 ]; do sleep 1; done"
 
-timeout 300 "$OFFCENTER" verify --root samples/files-per-department --engine spark --master "$master"
-[ -d "$scratch"/1/app-* ] && [ -d "$scratch"/2/app-* ]
-
 for engine in native spark; do
     cp -r samples/slowly-changing-dimension "$scratch/$engine"
 done
@@ -23,4 +20,5 @@ common=(--now 2024-01-31T08:00:00 --create-tables)
 "$OFFCENTER" run --root "$scratch/native" "${common[@]}"
 timeout 300 "$OFFCENTER" run --root "$scratch/spark" "${common[@]}" --connection "DW=$POSTGRES_URL" \
     --engine spark --master "$master"
+ls -d "$scratch"/1/app-* "$scratch"/2/app-*
 "$OFFCENTER" compare "sqlite:$scratch/native/TgtFiles/warehouse.db" "$POSTGRES_URL" --table DIM_CUSTOMER

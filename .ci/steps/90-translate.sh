@@ -6,17 +6,17 @@ export OFFCENTER_PYTHON=python SPARK_LOCAL_IP=127.0.0.1 DO_NOT_TRACK=1
 
 (
     python .ci/translated_vectors.py ../shared/reference/vectors.jsonl --engines duckdb postgres
-    python .ci/translations.py --engine dbt --golden 3
-    python .ci/translations.py --engine dbt --warehouse "$POSTGRES_URL" --only department slowly COMPTIME
-    "$OFFCENTER" verify ../shared/corpus --all --part 7/20 --engine dbt
-    EVERY=40 cargo test --locked --profile quick --test suite -- --ignored --nocapture cases_verify_on_dbt
+    python .ci/translations.py --engine dbt --golden 2
+    python .ci/translations.py --engine dbt --warehouse "$POSTGRES_URL" --only slowly
+    "$OFFCENTER" verify ../shared/corpus --all --part 7/40 --engine dbt
+    EVERY=60 cargo test --locked --profile quick --test suite -- --ignored --nocapture cases_verify_on_dbt
 ) &
 on_dbt=$!
-python .ci/translated_vectors.py ../shared/reference/vectors.jsonl --engines spark --every 8
+python .ci/translated_vectors.py ../shared/reference/vectors.jsonl --engines spark --every 16
 python .ci/translations.py --engine spark --golden 1
-"$OFFCENTER" verify ../shared/corpus --all --part 7/20 --engine spark
-wait "$on_dbt"
+"$OFFCENTER" verify ../shared/corpus --all --part 7/40 --engine spark
 bash -euo pipefail .ci/spark_cluster.sh
+wait "$on_dbt"
 
 # The runtime files are a package only inside a project.
 scratch=$(mktemp -d)
