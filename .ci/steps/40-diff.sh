@@ -16,5 +16,6 @@ node "$scratch/mermaid.mjs" "$scratch/plan.mermaid"
 "$OFFCENTER" lineage ../shared/corpus --format dot | nop -p
 "$OFFCENTER" diff ../shared/corpus ../shared/corpus
 
-cargo test --locked --profile quick --test suite -- --ignored --nocapture mutation::
+# Thousands of small runs would wait for the disk.
+TMPDIR=/dev/shm cargo test --locked --profile quick --test suite -- --ignored --nocapture mutation::
 python benches/diff.py --repeats 3

@@ -1,6 +1,10 @@
 # A seeded part of the translations, on real Spark and dbt. docs/translation.md has the commands for the whole.
 apt_install openjdk-17-jre-headless libpostgresql-jdbc-java postgresql openssl
-pip_install 'pyspark[sql]' 'dbt-core<1.12' dbt-duckdb dbt-postgres ruff mypy
+pip_install ruff mypy
+# dbt pins packages that the other tools need in later versions.
+python3 -m venv target/translate-venv
+export PATH="$PWD/target/translate-venv/bin:$PATH"
+pip_install 'pyspark[sql]' 'dbt-core<1.12' dbt-duckdb dbt-postgres
 source tests/servers/postgres.sh
 export OFFCENTER_PYTHON=python SPARK_LOCAL_IP=127.0.0.1 DO_NOT_TRACK=1
 
@@ -22,6 +26,7 @@ wait "$on_dbt"
 scratch=$(mktemp -d)
 for platform in spark dbt; do
     "$OFFCENTER" translate --root samples/slowly-changing-dimension --to "$platform" --out "$scratch/$platform"
-    (cd "$scratch/$platform" && ruff check . && ruff format --check . && mypy --strict --cache-dir ../mypy .)
+    (cd "$scratch/$platform" && ruff check . && ruff format --check . &&
+        mypy --strict --cache-dir ../mypy --python-executable "$(command -v python)" .)
 done
 rm -r "$scratch"
