@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Scratch, Verifier, warehouse};
-use crate::compare::{self, Comparison, Format, Options, Side, Tolerance};
+use crate::compare::{self, Comparison, Options, Side, Tolerance};
 use crate::connect::database::{Binding, Receiver, spell};
 use crate::connect::flat_file::Kept;
 use crate::diagnostic::{Diagnostic, Result};
@@ -137,17 +137,9 @@ impl Verifier {
 }
 
 fn compare_rows(output: &FileOutput, paths: &[std::path::PathBuf; 2]) -> Result<Comparison> {
-    let numeric = output.columns.iter().filter(|it| it.like.ty == Type::Double).map(|it| it.name.clone()).collect();
-    let format = Format { delimiter: Some(",".into()), ..Format::default() };
-    let options = Options {
-        tolerance: Some(TOLERANCE),
-        numeric: Some(numeric),
-        header: Some(true),
-        formats: [format.clone(), format],
-        ..Options::default()
-    };
-    let [native, translated] = paths.clone().map(|path| Side::Files(vec![path]));
-    compare::compare([&native, &translated], &options)
+    let doubles = output.columns.iter().filter(|it| it.like.ty == Type::Double);
+    let numeric: Vec<String> = doubles.map(|it| it.name.clone()).collect();
+    compare::csv_files(&paths[0], &paths[1], &numeric, TOLERANCE.relative)
 }
 
 /// `None` if neither run has the table.
