@@ -26,6 +26,9 @@ pub mod engine;
 
 pub mod workflow;
 
+#[doc(hidden)]
+pub mod fuzzing;
+
 pub mod lineage;
 
 pub mod sample;

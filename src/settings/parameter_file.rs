@@ -48,7 +48,11 @@ impl ParameterFile {
     /// Reads UTF-8, or whatever a byte-order mark says.
     pub fn read(path: &Path, service: Option<&str>) -> Result<Self> {
         let bytes = std::fs::read(path).map_err(|error| Diagnostic::io("read the parameter file", path, &error))?;
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        Self::decode(&bytes, service, path)
+    }
+
+    pub(crate) fn decode(bytes: &[u8], service: Option<&str>, path: &Path) -> Result<Self> {
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
         // A comment may hold any bytes.
         let spoiled = |line: &str| malformed && line.contains('\u{FFFD}') && line.trim_start().starts_with(['$', '[']);
         match text.lines().position(spoiled) {

@@ -74,6 +74,11 @@ pub fn remember(secret: &str) {
     }
 }
 
+/// For a process that reads one unrelated input after another.
+pub(crate) fn forget() {
+    KNOWN.write().unwrap().clear();
+}
+
 /// `text` with its passwords, and every remembered value, replaced by [`MASK`].
 pub fn mask(text: &str) -> String {
     static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| PLACES.map(pattern).into());

@@ -16,6 +16,7 @@ mod fixture;
 mod layers;
 mod lineage;
 mod mutation;
+mod parsers;
 mod plan;
 mod sample;
 mod schedule;

@@ -13,7 +13,7 @@ const KEPT: u64 = 64 * 1024;
 
 #[derive(Clone, Debug)]
 pub struct Script {
-    pub(super) text: String,
+    pub(crate) text: String,
     /// Variables of the environment that `text` refers to.
     pub(super) values: Vec<(String, String)>,
     pub(super) directory: PathBuf,
