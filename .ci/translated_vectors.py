@@ -73,7 +73,7 @@ def check(name: str, engine: Engine, vectors: list[Vector]) -> int:
             for routine in (it for it in sql["routines"][name] if it not in created):
                 engine(routine)
                 created.add(routine)
-            [got] = engine(f"select {sql['value']}, {sql['fails']}")
+            [got] = engine(f"select {sql['value']}, ({sql['fails']}) or ({sql['aborts']})")
         except Exception as cause:
             got = (str(cause)[:300], None)
         if not is_right(vector, *got):

@@ -1,5 +1,5 @@
 # A seeded part of the translations, on real Spark and dbt. docs/translation.md has the commands for the whole.
-apt_install openjdk-17-jre-headless libpostgresql-jdbc-java postgresql openssl
+apt_install openjdk-17-jre-headless libpostgresql-jdbc-java libxerial-sqlite-jdbc-java postgresql openssl
 pip_install ruff mypy
 # dbt pins packages that the other tools need in later versions.
 python3 -m venv target/translate-venv
@@ -7,13 +7,15 @@ export PATH="$PWD/target/translate-venv/bin:$PATH"
 pip_install 'pyspark[sql]' 'dbt-core<1.12' dbt-duckdb dbt-postgres
 source tests/servers/postgres.sh
 export OFFCENTER_PYTHON=python SPARK_LOCAL_IP=127.0.0.1 DO_NOT_TRACK=1
+# These runs end before the optimizing compiler has paid for itself.
+export JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 (
     python .ci/translated_vectors.py ../shared/reference/vectors.jsonl --engines duckdb postgres
     python .ci/translations.py --engine dbt --golden 2
     python .ci/translations.py --engine dbt --warehouse "$POSTGRES_URL" --only slowly
     "$OFFCENTER" verify ../shared/corpus --all --part 7/40 --engine dbt
-    EVERY=60 cargo test --locked --profile quick --test suite -- --ignored --nocapture cases_verify_on_dbt
+    EVERY=60 cargo test --locked --profile quick --test suite -- --ignored --nocapture on_dbt awkward_data --test-threads 1
 ) &
 on_dbt=$!
 python .ci/translated_vectors.py ../shared/reference/vectors.jsonl --engines spark --every 16

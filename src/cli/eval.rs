@@ -73,8 +73,11 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<Status> {
     if let Some(platform) = arguments.to {
         return match translate::expression(&compiled, platform, &language, now) {
             Ok(sql) => {
-                let text =
-                    format_args!("{}\n-- the row is skipped where: {}\n", sql.value, sql.fails.replace('\n', " "));
+                let cases = [("the row is skipped", &sql.fails), ("the session fails", &sql.aborts)];
+                let cases = cases.iter().filter(|it| it.1 != "false");
+                let notes: String =
+                    cases.map(|(what, test)| format!("-- {what} where: {}\n", test.replace('\n', " "))).collect();
+                let text = format_args!("{}\n{notes}", sql.value);
                 arguments.output.report(&sql, text).map(|()| Status::Success)
             }
             Err(refusal) => {

@@ -67,7 +67,7 @@ fn details(verification: &Verification, briefly: bool) -> String {
     for output in verification.outputs.iter().filter(|it| !briefly || !it.same) {
         _ = match (&output.rows, &output.note) {
             (Some(rows), _) if output.same => writeln!(text, "{}: the same {} rows", output.name, rows.matched),
-            (Some(rows), _) => writeln!(text, "{}, with the native rows on the left:\n{rows}", output.name),
+            (Some(rows), _) => writeln!(text, "{} is {rows}", output.name),
             (_, note) => writeln!(text, "{}: {}", output.name, note.as_deref().unwrap_or_default()),
         };
     }

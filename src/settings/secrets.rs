@@ -22,14 +22,16 @@ const SECRET_WORD: &str = "password|passwd|passphrase|pwd|secret|token|senha|cre
 
 /// Each has the secret as its last group. `WORD` is one word of a shell, and `LINE` the rest of one command.
 /// `STDIN` is a command that reads a password from its input.
-const PLACES: [&str; 23] = [
+const PLACES: [&str; 24] = [
+    // In capitals these two are abbreviations as often as programs, so a service or an option must follow.
+    r#"\b(?:exp|imp) +[\w$#]+/("[^"]*"|[^\s@/"']+)(?:@| +\w+=)"#,
     r"[a-z][a-z0-9+.-]*://[^\s/:@]*:([^\s]+)@",
     r"(?:^|[;:])\s*(?:pwd|password)\s*=\s*(\{(?:[^}]|\}\})*\}|[^;\n]+;)",
     r#"(?m)^\s*[\w.]*\$[\w$]*(?:SECRET)\w*=([^\r\n]+)"#,
     r#"(?:SECRET)\w*["']?\s*=\s*(WORD)"#,
     r#"(?:SECRET)\w*"\s*:\s*("(?:[^"\\]|\\.)*")"#,
     r"(?:^|\s)(?:--?|/)(?:[\w-]*(?:password|passwd|passphrase|pwd|secret|token|api-?key)|pass|pw|pd)(?::|[ \t]+)(WORD)",
-    r#"(?:\b(?:sqlplus|sqlldr|sqlcl|expdp|impdp|exp|imp|rman|connect|conn)\b(?:LINE)[ ="']|userid=|jdbc:oracle:\w+:)[\w$#]+/("[^"]*"|[^\s@/"']+)(?:[@\s"']|$)"#,
+    r#"(?:\b(?:sqlplus|sqlldr|sqlcl|expdp|impdp|(?-i:exp|imp)|(?:exp|imp)\.exe|rman|connect|conn)\b(?:LINE)[ ="']|userid=|jdbc:oracle:\w+:)[\w$#]+/("[^"]*"|[^\s@/"']+)(?:[@\s"']|$)"#,
     r"\b(?:mysql\w*|mariadb\w*|sshpass|7z[ar]?|rar|unrar)\b(?:LINE) (?-i:-h?p)([^\s-]\S*)",
     r"\b(?:sqlcmd|isql|osql|bcp)\b(?:LINE) (?-i:-P) *(WORD)",
     r"\b(?:zip|unzip)\b(?:LINE) (?-i:-[a-z0-9]*P) *(WORD)",
@@ -148,6 +150,8 @@ mod tests {
             "sqlplus -s etl/«t1ger»@ORCL @load.sql",
             "sqlplus etl/«t1ger» @/opt/load.sql",
             "sqlldr userid=etl/«t1ger»@ORCL control=a/b.ctl",
+            "exp etl/«t1ger»; EXP ETL/«T1GER»@ORCL; IMP ETL/«T1GER» FILE=a.dmp",
+            "EXP LNDNG/TKOFF",
             "pmcmd startworkflow -u me -p «t1ger» -f F -paramfile a.par wf",
             "pmcmd startworkflow -u me -p «'t1 ger'» -pv NAME wf",
             "mkdir -p out; tool -p «t1ger»",

@@ -6,6 +6,7 @@ mod clauses;
 mod columns;
 mod expressions;
 mod functions;
+mod layout;
 mod rewrite;
 mod shape;
 mod tables;
@@ -13,6 +14,7 @@ mod text;
 
 pub use canonical::canonical;
 pub use columns::{ANY_COLUMN, ColumnName, Reads, reads};
+pub use layout::laid_out;
 pub use rewrite::{Catalog, Rewritten, rewrite, rewrite_fully, rewrite_with};
 pub use shape::{Formula, Schema, Shape, shape};
 pub use tables::named_tables;

@@ -129,7 +129,7 @@ pub fn rewrite_with(
     if (dialect, engine) == (Dialect::Postgres, Engine::Postgres) {
         return Ok(vec![text.into()]);
     }
-    rewritten(text, parameters, dialect, engine, now, catalog).map(|rewritten| rewritten.statements)
+    rewrite_fully(text, parameters, dialect, engine, now, catalog).map(|rewritten| rewritten.statements)
 }
 
 pub struct Rewritten {
@@ -138,18 +138,8 @@ pub struct Rewritten {
     pub results: Vec<(String, Kind)>,
 }
 
-/// As [`rewrite`], and through the catalog even where the dialect stays.
+/// As [`rewrite_with`], and through the catalog even where the dialect stays.
 pub fn rewrite_fully(
-    text: &str,
-    dialect: Dialect,
-    engine: Engine,
-    now: Date,
-    catalog: &mut dyn Catalog,
-) -> Result<Rewritten> {
-    rewritten(text, &[], dialect, engine, now, catalog)
-}
-
-fn rewritten(
     text: &str,
     parameters: &[Kind],
     dialect: Dialect,

@@ -9,6 +9,8 @@ pub enum Code {
     Text(String),
     /// What opens it, its items, and what closes it.
     Group(String, Vec<Code>, &'static str),
+    /// What goes before a conditional expression, and its parts, each but the first with its `if` or `else`.
+    Choice(String, Vec<Code>),
 }
 
 impl<T: std::fmt::Display> From<T> for Code {
@@ -69,6 +71,55 @@ pub fn import<'n>(module: &str, names: impl Iterator<Item = &'n str>) -> String 
     if text.lines().count() > 1 { text.trim_end().into() } else { text.trim_end().replace(['(', ')'], "") }
 }
 
+/// The places of the characters that are outside all brackets and strings, and of the outermost opening brackets.
+fn outermost(text: &str) -> impl Iterator<Item = usize> {
+    let (mut depth, mut quote, mut is_escaped) = (0, None, false);
+    let is_outermost = move |&(_, character): &(usize, char)| {
+        let is_outside = depth == 0 && quote.is_none();
+        match character {
+            _ if is_escaped => is_escaped = false,
+            _ if quote.is_some() => (is_escaped, quote) = (character == '\\', quote.filter(|&it| it != character)),
+            '"' | '\'' => quote = Some(character),
+            '(' | '[' => depth += 1,
+            ')' | ']' => depth -= 1,
+            _ => {}
+        }
+        is_outside
+    };
+    text.char_indices().filter(is_outermost).map(|it| it.0)
+}
+
+/// `text`, cut before each of `marks` that is outermost.
+fn cut<'t>(text: &'t str, marks: &[&str]) -> Vec<&'t str> {
+    let inner = outermost(text).filter(|&at| marks.iter().any(|mark| text[at..].starts_with(mark)));
+    let places: Vec<_> = [0].into_iter().chain(inner).chain([text.len()]).collect();
+    places.windows(2).map(|pair| text[pair[0]..pair[1]].trim_start_matches([',', ' '])).collect()
+}
+
+/// One line of calls, lambdas and conditionals, as [`super::python`] writes them.
+pub fn parsed(text: &str) -> Code {
+    let keyword = ["if ", "else "].into_iter().find(|word| text.starts_with(word)).map(str::len);
+    if let Some(length) = keyword.or_else(|| Some(text.strip_prefix("lambda")?.find(": ")? + "lambda: ".len())) {
+        return parsed(&text[length..]).after(&text[..length]);
+    }
+    let parts = cut(text, &[" if ", " else "]);
+    if parts.len() > 1 {
+        return Code::Choice(String::new(), parts.into_iter().map(parsed).collect());
+    }
+    match outermost(text).last().filter(|&at| text[at..].starts_with('(')) {
+        // The parentheses around a conditional are its own.
+        Some(0) => match parsed(&text[1..text.len() - 1]) {
+            Code::Choice(_, parts) => Code::Choice("(".into(), parts),
+            other => other,
+        },
+        Some(at) => call(
+            &text[..at],
+            cut(&text[at + 1..text.len() - 1], &[", "]).into_iter().filter(|it| !it.is_empty()).map(parsed),
+        ),
+        None => text.into(),
+    }
+}
+
 /// A keyword argument that is left out where it is off.
 pub fn flag(name: &str, is_on: bool) -> Option<Code> {
     is_on.then(|| format!("{name}=True").into())
@@ -79,6 +130,7 @@ impl Code {
         match self {
             Self::Text(text) => Self::Text(format!("{prefix}{text}")),
             Self::Group(open, items, close) => Self::Group(format!("{prefix}{open}"), items, close),
+            Self::Choice(open, parts) => Self::Choice(format!("{prefix}{open}"), parts),
         }
     }
 
@@ -93,6 +145,10 @@ impl Code {
             Self::Group(open, items, close) => {
                 format!("{open}{}{close}", items.iter().map(Self::flat).collect::<Vec<_>>().join(", "))
             }
+            Self::Choice(open, parts) => {
+                let close = if open.ends_with('(') { ")" } else { "" };
+                format!("{open}{}{close}", parts.iter().map(Self::flat).collect::<Vec<_>>().join(" "))
+            }
         }
     }
 
@@ -103,11 +159,19 @@ impl Code {
 
     fn spell(&self, depth: usize, comma: &str) -> String {
         let (flat, indent) = (self.flat(), "    ".repeat(depth));
+        let is_long = flat.contains('\n') || indent.len() + flat.chars().count() + comma.len() > WIDTH;
         match self {
-            Self::Group(open, items, close)
-                if !items.is_empty()
-                    && (flat.contains('\n') || indent.len() + flat.chars().count() + comma.len() > WIDTH) =>
-            {
+            Self::Choice(open, parts) if is_long && open.is_empty() => {
+                let last = parts.len() - 1;
+                let lines =
+                    parts.iter().enumerate().map(|(at, it)| it.spell(depth, if at == last { comma } else { "" }));
+                lines.collect::<Vec<_>>().join("\n")
+            }
+            Self::Choice(open, parts) if is_long => {
+                let inner = Self::Choice(String::new(), parts.clone()).lines(depth + 1);
+                format!("{indent}{}(\n{inner}{indent}){comma}", open.trim_end_matches('('))
+            }
+            Self::Group(open, items, close) if is_long && !items.is_empty() => {
                 let items: String = items.iter().map(|item| item.spell(depth + 1, ",") + "\n").collect();
                 format!("{indent}{open}\n{items}{indent}{close}{comma}")
             }

@@ -166,8 +166,14 @@ impl Databases {
         super::check_secret(text, "SQL")?;
         let (database, dialect) = (self.of(connection)?, connection.dialect);
         let engine = self.all[database].engine;
-        let rewritten =
-            sql::rewrite_fully(text, dialect, engine.unwrap_or(Engine::Postgres), *STAND_IN, &mut self.all[database]);
+        let rewritten = sql::rewrite_fully(
+            text,
+            &[],
+            dialect,
+            engine.unwrap_or(Engine::Postgres),
+            *STAND_IN,
+            &mut self.all[database],
+        );
         let mut rewritten = match engine {
             Some(_) => rewritten?,
             None => {
@@ -180,7 +186,11 @@ impl Databases {
             }
             *statement = self.with_sources(
                 database,
-                &self.with_parameters(statement, dialect == Dialect::Oracle && engine.is_some(), session),
+                &self.with_parameters(
+                    &sql::laid_out(statement),
+                    dialect == Dialect::Oracle && engine.is_some(),
+                    session,
+                ),
             );
         }
         Ok(rewritten)

@@ -470,7 +470,7 @@ fn cte(step: &Printed, pipeline: &Pipeline) -> String {
     let body = match &step.text {
         Text::Sql(text) => text.clone(),
         Text::Read(input, columns) => match &pipeline.inputs[*input] {
-            Input::Query(_, text) => {
+            Input::Query(_, text, _) => {
                 let names: Vec<Code> = columns.iter().map(|it| (&it.0).into()).collect();
                 head = Code::Group(format!("{head} ("), names, ")").lines(0).trim_end().replace(",\n)", "\n)");
                 text.clone()

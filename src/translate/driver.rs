@@ -217,7 +217,7 @@ impl Writer<'_> {
             Op::Port(port) => Ok(Some(format!("pc.{}", read[port]))),
             _ => Ok(None),
         };
-        Ok(format!("lambda v: {}", python::expression(&expr, &mut port)?).into())
+        Ok(code::parsed(&format!("lambda v: {}", python::expression(&expr, &mut port)?)))
     }
 
     /// `from` and `to` are the scopes that the values come from and go to.

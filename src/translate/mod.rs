@@ -212,8 +212,10 @@ impl Project {
 #[derive(serde::Serialize)]
 pub struct Translated {
     pub value: String,
-    /// True where PowerCenter has an error, and `value` is NULL.
+    /// True where PowerCenter skips the row, and `value` is NULL.
     pub fails: String,
+    /// True where it fails the session.
+    pub aborts: String,
     /// For each engine, the statements that create the functions that those call.
     pub routines: BTreeMap<&'static str, Vec<String>>,
 }
@@ -232,11 +234,21 @@ pub fn expression(expr: &Expr, platform: Platform, language: &Language, now: Dat
     let clock = scalars.parameter(scalar::CLOCK, Type::Date)?.text;
     let spell =
         |text: &str| text.replace(&clock, &format!("timestamp '{}'", now.format("%F %T"))).replace("{{ '{' }}", "{");
-    let (value, fails) =
-        (spell(&value.text), spell(&scalar::Sql::connect("or", lowered.fails.into_iter().chain(aborts)).text));
+    let [fails, aborts] = [lowered.fails, aborts].map(|test| spell(&scalar::Sql::connect("or", test).text));
+    let value = spell(&value.text);
     let engines: &[&str] = if platform == Platform::Spark { &["spark"] } else { &["duckdb", "postgres"] };
     let routines = |engine| {
-        scalars.library.routines(&format!("{value} {fails}"), engine).into_iter().map(|it| it.definition).collect()
+        scalars
+            .library
+            .routines(&format!("{value} {fails} {aborts}"), engine)
+            .into_iter()
+            .map(|it| it.definition)
+            .collect()
     };
-    Ok(Translated { routines: engines.iter().map(|&engine| (engine, routines(engine))).collect(), value, fails })
+    Ok(Translated {
+        routines: engines.iter().map(|&engine| (engine, routines(engine))).collect(),
+        value,
+        fails,
+        aborts,
+    })
 }

@@ -14,13 +14,14 @@ use crate::settings::{FileFormat, Header, Layout};
 use crate::sql::{self, Engine};
 use crate::value::{PortType, Type};
 
-const RUNTIME: [(&str, &str); 6] = [
+const RUNTIME: [(&str, &str); 7] = [
     ("functions", python::FUNCTIONS),
     ("workflow", driver::RUNTIME),
     ("session", include_str!("runtime/spark/session.py")),
     ("files", include_str!("runtime/spark/files.py")),
     ("mainframe", include_str!("runtime/spark/mainframe.py")),
     ("databases", include_str!("runtime/spark/databases.py")),
+    ("sqlite", include_str!("runtime/spark/sqlite.py")),
 ];
 
 /// The files that both kinds of project have.
@@ -94,7 +95,7 @@ fn connection(job: &Translator<'_>, database: &Database) -> Code {
         .functions
         .iter()
         .filter(|_| engine == "sqlite")
-        .map(|(code, text)| (code, format!("lambda given: {text}").into()));
+        .map(|(code, text)| (code, code::parsed(&format!("lambda given: {text}"))));
     let options = [
         string(&url).named("url"),
         string(&schema.unwrap_or_default()).named("schema"),
@@ -263,10 +264,11 @@ impl Module<'_, '_> {
         let code = match &step.text {
             Text::Sql(text) => call("session.step", [name, query(text)].into_iter().chain(shared)),
             Text::Read(input, columns) => match &pipeline.inputs[*input] {
-                Input::Query(database, text) => call(
+                Input::Query(database, text, loose) => call(
                     "session.query",
                     [name, self.database(*database), query(text), strings(columns.iter().map(|it| &it.0))]
                         .into_iter()
+                        .chain(strings(loose.iter().map(|&place| &columns[place].0)).named("strings"))
                         .chain(shared),
                 ),
                 Input::File(location, source, fields) => {
@@ -295,8 +297,8 @@ impl Module<'_, '_> {
             },
             Text::Python { position, start, body, columns, failed } => {
                 let function = format!("advance_{}", step.name);
-                self.functions +=
-                    &format!("def {function}(row: Row, ports: Ports) -> None:\n    {}\n\n\n", body.join("\n    "));
+                let body: String = body.iter().map(|(port, value)| code::parsed(value).after(port).lines(1)).collect();
+                self.functions += &format!("def {function}(row: Row, ports: Ports) -> None:\n{body}\n\n");
                 let added: String = columns.iter().map(|(name, ty)| format!("{name} {ty}, ")).collect();
                 let (source, start) = (
                     pipeline.steps.iter().find(|it| it.id == step.inputs[0]).expect("an input"),

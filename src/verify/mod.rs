@@ -92,6 +92,8 @@ impl Verifier {
             kept: [path("native rows"), path("rows")],
         };
         copy_tree(base, &scratch.root)?;
+        // It is gone by the time that anyone reads a message.
+        let inside = format!("{}{}", scratch.root.display(), std::path::MAIN_SEPARATOR);
         let Settings { file_settings, replacements, parameters, threads, memory_limit, .. } = given.clone();
         let mut settings =
             Settings { file_settings, replacements, threads, memory_limit, ..Settings::load(&scratch.root)? };
@@ -121,7 +123,7 @@ impl Verifier {
             Err(_) => Vec::new(),
         };
         if failures.iter().any(|it| !["aborted", "task-failed"].contains(&it.code)) {
-            return concluded(Verdict::NativeFails, failures);
+            return concluded(Verdict::NativeFails, failures.iter().map(|it| it.to_string().replace(&inside, "")));
         } else if !project.refusals.is_empty() {
             return concluded(Verdict::Refused, project.refusals);
         }
@@ -130,7 +132,7 @@ impl Verifier {
         std::fs::rename(&scratch.root, &scratch.native)
             .map_err(|error| Diagnostic::io("rename", &scratch.root, &error))?;
         copy_tree(base, &scratch.root)?;
-        let failure = self.run(&project, &scratch, &settings, landed)?;
+        let failure = self.run(&project, &scratch, &settings, landed)?.map(|cause| cause.replace(&inside, ""));
         let is_abort =
             |cause: &String| failures.iter().any(|it| it.code == "task-failed") || cause.contains("aborted: ");
         if let Some(cause) = failure.as_ref().filter(|cause| failures.is_empty() || !is_abort(cause)) {

@@ -34,7 +34,8 @@ impl Compared {
         Self { name: name.into(), same: false, rows: None, note: Some(note) }
     }
 
-    fn of(name: &str, rows: Comparison) -> Self {
+    fn of(name: &str, mut rows: Comparison) -> Self {
+        (rows.left.name, rows.right.name) = ("the native run".into(), "the translation".into());
         Self { name: name.into(), same: rows.same, rows: Some(rows), note: None }
     }
 }

@@ -59,11 +59,10 @@ fn a_missing_engine_says_how_to_install_it() {
 }
 
 /// The cases that meet a difference which docs/translation.md lists, and on which engines.
-const DIFFERENCES: [(&str, &str); 6] = [
+const DIFFERENCES: [(&str, &str); 5] = [
     ("a-filter-guards-its-aggregate-and-overflow-skips-a-group", "spark dbt"),
     ("a-lookup-that-no-row-reaches-needs-no-table", "spark dbt"),
     ("a-lookup-that-no-row-reaches-reads-nothing", "spark dbt"),
-    ("a-row-that-the-code-page-cannot-hold-is-rejected", "dbt"),
     ("fields-go-by-position-and-quotes-open-only-at-the-start", "spark"),
     ("utf-16-by-its-mark", "spark"),
 ];
@@ -100,4 +99,49 @@ fn cases_verify_on_dbt() {
 #[ignore = "needs Spark"]
 fn cases_verify_on_spark() {
     verify_cases("spark");
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Data {
+    engines: String,
+    sketch: String,
+    input: String,
+    /// By schema, the statements that fill it.
+    databases: BTreeMap<String, String>,
+    arguments: Vec<String>,
+    fails: String,
+}
+
+fn verify_data(engine: &str) {
+    let cases: BTreeMap<String, Data> = toml::from_str(include_str!("../exports/translated-data.toml")).unwrap();
+    for (name, case) in cases.into_iter().filter(|it| it.1.engines.contains(engine)) {
+        let root = tempfile::tempdir().unwrap();
+        fs::write(root.path().join("export.xml"), fixture::export(&case.sketch)).unwrap();
+        fs::write(root.path().join("in.csv"), &case.input).unwrap();
+        for (schema, script) in &case.databases {
+            rusqlite::Connection::open(root.path().join(format!("{schema}.db")))
+                .unwrap()
+                .execute_batch(script)
+                .unwrap();
+        }
+        let common = ["verify", "export.xml", "--source-dir=.", "--connection=*=sqlite:main.db", "--engine", engine];
+        let arguments: Vec<&str> = common.into_iter().chain(case.arguments.iter().map(String::as_str)).collect();
+        let done = offcenter(root.path(), &arguments);
+        let verdict = if case.fails.is_empty() { "\nsame\n" } else { "\nthe translation fails\n" };
+        let is_right = done.stdout.ends_with(verdict) && done.stdout.contains(&case.fails);
+        assert!(is_right, "{name}: {}{}", done.stdout, done.stderr);
+    }
+}
+
+#[test]
+#[ignore = "needs dbt"]
+fn awkward_data_on_dbt() {
+    verify_data("dbt");
+}
+
+#[test]
+#[ignore = "needs Spark"]
+fn awkward_data_on_spark() {
+    verify_data("spark");
 }

@@ -334,6 +334,9 @@ impl Lowering<'_, '_> {
             values.push((column.name.clone(), if platform == Platform::Spark { text } else { column.like.clone() }));
             columns.push(column);
         }
+        if platform == Platform::Dbt {
+            self.keep_holdable(&mut flow, &columns, &CodePage::named(&file.format.code_page)?);
+        }
         if let Some((like, opening)) = name.clone().zip(opening) {
             let (name, ty) =
                 (names::unique("filename", &mut taken), PortType { datatype: Type::String, precision: 0, scale: 0 });
@@ -390,6 +393,16 @@ impl Lowering<'_, '_> {
         self.job.written.push(output.clone());
         self.pipeline.files.push(output);
         Ok(())
+    }
+
+    /// PowerCenter rejects a row that the file's code page cannot hold. Spark's writer does so itself.
+    fn keep_holdable(&mut self, flow: &mut Flow, columns: &[FileColumn], page: &CodePage) {
+        let texts: Vec<_> =
+            columns.iter().map(|it| &it.like).filter(|it| it.ty == Type::String && !it.is_null()).collect();
+        if let Some(routine) = self.job.scalars.library.holds(page).filter(|_| !texts.is_empty()) {
+            let tests = texts.iter().map(|text| self.platform.test(&format!("{routine}(#1)"), &[text]));
+            self.program.filter(flow, &Sql::connect("and", tests.collect::<Vec<_>>()));
+        }
     }
 
     /// When a field's text does not fit a fixed-width record.

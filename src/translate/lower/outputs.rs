@@ -59,7 +59,8 @@ pub enum Location {
 pub enum Input {
     /// Spark's reading of a file: its rows' order, and then these fields as text, with the type of each.
     File(Location, Box<FileSource>, Vec<(usize, PortType)>),
-    Query(usize, String),
+    /// A database, its SQL, and the places of the results in which SQLite may have a real number for a string port.
+    Query(usize, String, Vec<usize>),
     /// A dbt source or model, and the names of its columns.
     Relation(String, Vec<String>),
 }

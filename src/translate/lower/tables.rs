@@ -77,7 +77,12 @@ impl<'l> Lowering<'l, '_> {
         };
         let (columns, raw): (_, Vec<Sql>) = (0..rewritten.results.len()).map(column).unzip();
         self.program.add(&self.instance, Body::Read(self.pipeline.inputs.len(), columns));
-        self.pipeline.inputs.push(Input::Query(database, text));
+        let is_embedded = self.job.databases.all[database].binding.as_ref().is_some_and(|it| it.is_embedded());
+        let loose = query.ports.iter().zip(&positions).filter(|&(&port, &place)| {
+            let is_plain = matches!(rewritten.results[place].1, Kind::Text | Kind::Date);
+            is_embedded && node.ports[port].ty.datatype == Type::String && !is_plain
+        });
+        self.pipeline.inputs.push(Input::Query(database, text, loose.map(|it| *it.1).collect()));
         let mut flow = Flow::new(step, &self.instance, Vec::new());
         let numbering =
             if self.platform == Platform::Spark { "monotonically_increasing_id()" } else { "row_number() over ()" };

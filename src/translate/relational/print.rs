@@ -25,7 +25,7 @@ pub enum Text {
     Python {
         position: String,
         start: Vec<String>,
-        body: Vec<String>,
+        body: Vec<(String, String)>,
         columns: Vec<(String, String)>,
         failed: String,
     },
@@ -184,7 +184,7 @@ impl Printer<'_> {
             position: self.columns[&it.position].clone(),
             start: ports().map(|(port, own)| format!("\"{own}\": {}", port.initial)).collect(),
             body: ports()
-                .map(|(port, own)| format!("ports[\"{own}\"] = {}", self.spell(&port.formula, name)))
+                .map(|(port, own)| (format!("ports[\"{own}\"] = "), self.spell(&port.formula, name)))
                 .collect(),
             columns: ports().map(|(port, own)| (own.clone(), port.type_name.clone())).collect(),
             failed: self.columns[&it.failed].clone(),

@@ -14,6 +14,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::Deserialize;
 
+use crate::connect::CodePage;
 use crate::expr::{Call, Expr, Op, functions};
 use crate::translate::Platform;
 use crate::value::{Type, Value};
@@ -69,6 +70,7 @@ fn fits(pattern: &str, argument: &Expr) -> bool {
         ("_", _) => true,
         ("known", _) => !literal.is_null(),
         ("positive", _) => matches!(literal, Value::Integer(1..=100_000_000)),
+        ("caseless", _) => matches!(literal, Value::String(text) if !text.contains(char::is_alphabetic)),
         ("filled", _) => matches!(literal, Value::String(text) if !text.is_empty()),
         _ if let Some(wanted) = pattern.strip_prefix('=') => crate::plan::as_text(literal) == wanted,
         ("whole", ty) => ty.is_integer(),
@@ -121,6 +123,29 @@ pub struct Routine {
 }
 
 impl Library {
+    /// The routine that says whether a code page can hold a text, unless it holds any.
+    pub fn holds(&mut self, page: &CodePage) -> Option<String> {
+        let has = |it: &char| page.encode(it.encode_utf8(&mut [0; 4]), &mut Vec::new()).is_ok();
+        if has(&char::MAX) {
+            return None;
+        }
+        let name = format!("pc_fits_{}", crate::translate::names::word(page.standard_name()));
+        let signature = format!("{name}(s text) boolean");
+        if self.made.contains_key(&signature) {
+            return Some(name);
+        }
+        let held: Vec<char> = ('\u{80}'..='\u{2FFFF}').filter(has).collect();
+        let runs = held.chunk_by(|a, b| *a as u32 + 1 == *b as u32);
+        let spell = |it: char| if it <= '\u{FF}' { format!("\\x{:02X}", it as u32) } else { it.into() };
+        let range = |run: &[char]| match run {
+            [first, .., last] => format!("{}-{}", spell(*first), spell(*last)),
+            _ => spell(run[0]),
+        };
+        let body = format!("pc_matches(s, '[^\\x01-\\x7F{}]') is not true", runs.map(range).collect::<String>());
+        self.made.insert(signature, Body::Common(body));
+        Some(name)
+    }
+
     /// Those that `text` needs on `engine`, each after those that it calls.
     pub fn routines(&self, text: &str, engine: &str) -> Vec<Routine> {
         let mut routines = Vec::new();

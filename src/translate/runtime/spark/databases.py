@@ -1,23 +1,41 @@
-"""A server through JDBC, or a SQLite file. The export's SQL runs in the database, as it did under PowerCenter."""
+"""A database through JDBC. The export's SQL runs in the database, as it did under PowerCenter."""
 
 from __future__ import annotations
 
-import argparse
-import json
 import os
 import re
-import sqlite3
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from pyspark.sql import DataFrame, SparkSession
 
-from . import functions as pc
+#: Where Debian keeps the JDBC drivers, and its package for each.
+DRIVERS = {
+    "org.postgresql.Driver": ("/usr/share/java/postgresql.jar", "libpostgresql-jdbc-java"),
+    "org.sqlite.JDBC": ("/usr/share/java/sqlite-jdbc.jar", "libxerial-sqlite-jdbc-java"),
+}
+
+
+def jars() -> list[str]:
+    """The drivers that `JDBC_JARS` lists, as `PATH` would, and then Debian's."""
+    given = [str(Path(it).resolve(strict=True)) for it in os.environ.get("JDBC_JARS", "").split(os.pathsep) if it]
+    return given + [jar for jar, _ in DRIVERS.values() if Path(jar).exists()]
+
+
+def require(spark: SparkSession, driver: str) -> None:
+    java: Any = spark._jvm
+    if (
+        not java.java.lang.Thread.currentThread()
+        .getContextClassLoader()
+        .getResource(driver.replace(".", "/") + ".class")
+    ):
+        raise LookupError(
+            f"Spark lacks the JDBC driver {driver}; install Debian's {DRIVERS[driver][1]}, or name its jar in JDBC_JARS"
+        )
 
 
 @dataclass
@@ -29,7 +47,7 @@ class Connection:
     schema: str = ""
     #: The schemas that are files beside a SQLite database, and the functions that its SQL calls through `pc`.
     attached: Sequence[str] = ()
-    functions: Mapping[str, Callable[[Arguments], Any]] = field(default_factory=dict)
+    functions: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
 
 
 @dataclass
@@ -43,10 +61,8 @@ class Change:
 
 
 class Database:
-    quote = '"'
-
-    def read(self, query: str, columns: Sequence[str]) -> DataFrame:
-        """The first columns of a result, as text under these names."""
+    def read(self, query: str, columns: Sequence[str], strings: Sequence[str]) -> DataFrame:
+        """The first columns of a result, as text under these names. Those in `strings` go to string ports."""
         raise NotImplementedError
 
     def run(self, statement: str) -> None:
@@ -135,6 +151,7 @@ class Server(Database):
             password = unquote(parts.password or "") or os.environ.get("PGPASSWORD", "")
             self.options |= {"user": unquote(parts.username or ""), "password": password}
         if self.options["url"].startswith("jdbc:postgresql:"):
+            require(spark, "org.postgresql.Driver")
             self.options |= {"driver": "org.postgresql.Driver", "stringtype": "unspecified"}
             self.options |= {"currentSchema": connection.schema} if connection.schema else {}
         elif self.is_postgres:
@@ -148,7 +165,7 @@ class Server(Database):
     def name(self, column: str) -> str:
         return super().name(column) if self.is_postgres or not re.fullmatch(r"\w+", column) else column
 
-    def read(self, query: str, columns: Sequence[str]) -> DataFrame:
+    def read(self, query: str, columns: Sequence[str], strings: Sequence[str]) -> DataFrame:
         if self.is_postgres:
             names = [f"pc_{number}" for number in range(len(columns))]
             query = (
@@ -208,127 +225,3 @@ class Server(Database):
 
     def may_create(self) -> bool:
         return self.creates
-
-
-class Arguments:
-    """What SQL gives `pc`. If one that the code reads is NULL, so is the result."""
-
-    class NullError(Exception):
-        pass
-
-    def __init__(self, values: Sequence[Any]) -> None:
-        self.values = values
-
-    def given(self, place: int, empty_too: bool = True) -> Any:
-        value = self.values[place]
-        if value is None or (empty_too and value == ""):
-            raise self.NullError
-        return value.decode() if isinstance(value, bytes) else value
-
-    def date(self, place: int) -> datetime:
-        return pc.date(self.given(place))
-
-    def number(self, place: int) -> float:
-        value = self.given(place)
-        return value if isinstance(value, int) else float(value)
-
-    def text(self, place: int) -> str:
-        value = self.given(place, empty_too=False)
-        return value if isinstance(value, str) else str(pc.to_string(value))
-
-
-class Sqlite(Database):
-    """It lives where the driver does, and its rows pass through files of JSON lines."""
-
-    def __init__(self, spark: SparkSession, connection: Connection, file: Path, scratch: Path) -> None:
-        self.spark, self.scratch = spark, scratch
-        file.parent.mkdir(parents=True, exist_ok=True)
-        self.connection = sqlite3.connect(file, timeout=600)
-        self.connection.executescript("pragma foreign_keys = on; pragma case_sensitive_like = on")
-        for schema in connection.attached:
-            beside = next(it for it in file.parent.iterdir() if it.name.lower() == f"{schema}.db")
-            self.connection.execute("attach ? as ?", (str(beside), schema))
-
-        def call(code: str, *values: Any) -> Any:
-            try:
-                result = connection.functions[code](Arguments(values))
-            except Arguments.NullError:
-                return None
-            if isinstance(result, float) and result.is_integer() and abs(result) < 1e15:
-                return int(result)
-            return self.spelled(result) if isinstance(result, datetime) else result
-
-        self.connection.create_function("pc", -1, call, deterministic=True)
-
-    @staticmethod
-    def spelled(moment: datetime) -> str:
-        return re.sub(r"(\.\d{3})000$", r"\1", moment.isoformat(" "))
-
-    def read(self, query: str, columns: Sequence[str]) -> DataFrame:
-        def text(value: Any) -> Any:
-            is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
-            return value.decode() if isinstance(value, bytes) else int(value) if is_whole else value
-
-        path = self.scratch / f"{uuid.uuid4().hex}.json"
-        with path.open("w") as file:
-            for row in self.connection.execute(query):
-                print(
-                    json.dumps(
-                        {it: str(text(value)) for it, value in zip(columns, row, strict=False) if value is not None}
-                    ),
-                    file=file,
-                )
-        return self.spark.read.json(str(path), ", ".join(f"{it} string" for it in columns))
-
-    def run(self, statement: str) -> None:
-        self.connection.execute(statement)
-
-    def commit(self) -> None:
-        self.connection.commit()
-
-    def close(self) -> None:
-        self.connection.close()
-
-    def required(self, table: str) -> list[str] | None:
-        schema, dot, name = table.rpartition(".")
-        columns = self.connection.execute(f"pragma {schema}{dot}table_info({name})").fetchall()
-        return [it[1].lower() for it in columns if it[3] and it[4] is None] if columns else None
-
-    def put(self, rows: DataFrame) -> str:
-        name, kinds = f"pc_{uuid.uuid4().hex}", dict(rows.dtypes)
-        rows.write.json(str(self.scratch / name), timestampFormat="yyyy-MM-dd HH:mm:ss.SSSSSS")
-
-        def value(column: str, given: Any) -> Any:
-            if given is not None and kinds[column] == "timestamp":
-                return self.spelled(pc.date(given))
-            # A numeric column would round such a number to 15 digits, but leaves a blob as it is.
-            if given is not None and kinds[column].startswith("decimal"):
-                return given.encode() if len(re.sub(r"\D", "", given).strip("0")) > 15 else float(given)
-            return float(given) if given is not None and kinds[column] == "double" else given
-
-        self.run(f"create temporary table {name} ({', '.join(map(self.name, kinds))})")
-        for part in sorted((self.scratch / name).glob("part-*")):
-            with part.open(encoding="utf-8", newline="\n") as lines:
-                found = (json.loads(line, parse_float=str) for line in lines)
-                given = ([value(column, row.get(column)) for column in kinds] for row in found)
-                self.connection.executemany(f"insert into {name} values ({', '.join('?' * len(kinds))})", given)
-        return name
-
-
-def connect(spark: SparkSession, connection: Connection, given: argparse.Namespace, scratch: Path) -> Database:
-    flags, name = dict(given.connection), connection.names[0]
-    variable = "CONNECTION_" + re.sub(r"\W", "_", name).strip("_").upper()
-    urls = [
-        *(flags.get(it.upper()) for it in connection.names),
-        flags.get("*"),
-        os.environ.get(variable),
-        connection.url,
-    ]
-    url = next(filter(None, urls), "")
-    if not url:
-        raise LookupError(f"the connection {name} is not bound; use --connection '{name}=URL' or set {variable}")
-    if url.startswith("sqlite:") != (connection.engine == "sqlite"):
-        raise ValueError(f"the SQL of {name} was written for another kind of database ({connection.engine})")
-    if url.startswith("sqlite:"):
-        return Sqlite(spark, connection, Path(given.root) / url.removeprefix("sqlite:"), scratch)
-    return Server(spark, connection, url, given.create_tables)

@@ -113,40 +113,36 @@ class Layout:
         """How a file's opening shows that it has another layout."""
         return None
 
-    def read(self, spark: SparkSession, paths: Mapping[Path, Path], fields: Sequence[Field]) -> DataFrame:
-        """The first of `fields` names the column that orders the rows."""
-        frames = []
-        for name, path in paths.items():
-            with _open(path, "rb", path.suffix == ".gz") as file:
-                head = file.read(1 << 20)
-            if head.startswith((b"\xff\xfe", b"\xfe\xff")):
-                raise ValueError(f"{name} is in UTF-16, which this project cannot read")
-            layout = replace(self, encoding="UTF-8") if head.startswith(_BOM) else self
-            if cause := layout.contradiction(head, fields[1:]):
-                raise ValueError(f"{name} contradicts its definition: {cause}")
-            records = layout.lines(spark, path, head)
-            if head.startswith(_BOM):
-                records = records.selectExpr(f"regexp_replace(raw, {literal('^' + _BOM.decode('latin-1'))}, '') as raw")
-            if self.skip_rows:
-                records = records.where(f"monotonically_increasing_id() >= {self.skip_rows}")
-            rows, values = layout.fields(records, fields[1:])
-            values = [
-                literal(str(name)) if it.kind == "file" else sql for it, sql in zip(fields[1:], values, strict=True)
-            ]
-            if self.nul_ends_text:
-                values = [f"substring_index({sql}, chr(0), 1)" for sql in values]
-            elif b"\0" in head:
-                rows = rows.where(" and ".join(f"contains({sql}, chr(0)) is not true" for sql in values))
-            frames.append(
-                rows.selectExpr(
-                    *(f"{sql} as {it.column}" for it, sql in zip(fields[1:], values, strict=True)), "0 as pc_row"
-                )
-            )
-        nothing = ", ".join(f"{it.column} string" for it in fields[1:] or [Field("pc_row")])
-        rows = reduce(DataFrame.unionAll, frames) if frames else spark.createDataFrame([], nothing)
-        return rows.selectExpr(
-            f"monotonically_increasing_id() as {fields[0].column}", *(it.column for it in fields[1:])
+    def read(self, spark: SparkSession, name: Path, path: Path, fields: Sequence[Field]) -> DataFrame:
+        """The file that is known as `name` is at `path` while it is staged."""
+        with _open(path, "rb", path.suffix == ".gz") as file:
+            head = file.read(1 << 20)
+        if head.startswith((b"\xff\xfe", b"\xfe\xff")):
+            raise ValueError(f"{name} is in UTF-16, which this project cannot read")
+        layout = replace(self, encoding="UTF-8") if head.startswith(_BOM) else self
+        if cause := layout.contradiction(head, fields):
+            raise ValueError(f"{name} contradicts its definition: {cause}")
+        records = layout.lines(spark, path, head)
+        if head.startswith(_BOM):
+            records = records.selectExpr(f"regexp_replace(raw, {literal('^' + _BOM.decode('latin-1'))}, '') as raw")
+        if self.skip_rows:
+            records = records.where(f"monotonically_increasing_id() >= {self.skip_rows}")
+        rows, values = layout.fields(records, fields)
+        values = [literal(str(name)) if it.kind == "file" else sql for it, sql in zip(fields, values, strict=True)]
+        if self.nul_ends_text:
+            values = [f"substring_index({sql}, chr(0), 1)" for sql in values]
+        rows = rows.selectExpr(
+            *(f"{sql} as {it.column}" for it, sql in zip(fields, values, strict=True)), "0 as pc_row"
         )
+        tests = " and ".join(f"contains({it.column}, chr(0)) is not true" for it in fields)
+        return rows.where(tests) if tests and not self.nul_ends_text else rows
+
+
+def numbered(spark: SparkSession, frames: Sequence[DataFrame], fields: Sequence[Field]) -> DataFrame:
+    """The rows of several files. The first of `fields` names the column that orders them."""
+    nothing = ", ".join(f"{it.column} string" for it in fields[1:] or [Field("pc_row")])
+    rows = reduce(DataFrame.unionAll, frames) if frames else spark.createDataFrame([], nothing)
+    return rows.selectExpr(f"monotonically_increasing_id() as {fields[0].column}", *(it.column for it in fields[1:]))
 
 
 @dataclass(kw_only=True)

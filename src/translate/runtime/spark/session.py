@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import shutil
 import sys
@@ -18,7 +19,8 @@ from pyspark.sql import DataFrame, Row, SparkSession
 
 from . import files, workflow
 from . import functions as pc
-from .databases import Change, Connection, Database, connect
+from .databases import Change, Connection, Database, Server, jars
+from .sqlite import Sqlite
 
 Ports = dict[str, Any]
 
@@ -50,6 +52,51 @@ class Parameters:
     saved: dict[str, str] = field(default_factory=dict)
 
 
+def connect(spark: SparkSession, connection: Connection, given: argparse.Namespace, scratch: Path) -> Database:
+    flags, name = dict(given.connection), connection.names[0]
+    variable = "CONNECTION_" + re.sub(r"\W", "_", name).strip("_").upper()
+    urls = [*(flags.get(it.upper()) for it in connection.names), flags.get("*"), os.environ.get(variable)]
+    url = next(filter(None, urls), connection.url)
+    if not url:
+        raise LookupError(f"the connection {name} is not bound; use --connection '{name}=URL' or set {variable}")
+    if url.startswith("sqlite:") != (connection.engine == "sqlite"):
+        raise ValueError(f"the SQL of {name} was written for another kind of database ({connection.engine})")
+    if url.startswith("sqlite:"):
+        return Sqlite(spark, connection, Path(given.root) / url.removeprefix("sqlite:"), scratch)
+    return Server(spark, connection, url, given.create_tables)
+
+
+@dataclass
+class Opening:
+    """The first rows of each of a source's files, and the steps that convert their fields."""
+
+    instance: str
+    rows: dict[Path, DataFrame]
+    steps: dict[str, str] = field(default_factory=dict)
+
+    def check(self, spark: SparkSession, read: str) -> None:
+        """A wrong date format or decimal mark would skip nearly every row, and empty the targets without a word."""
+        if not any(re.search(r"\n\s*where ", query) for query in self.steps.values()):
+            return
+        real = {name: spark.table(name) for name in (read, *self.steps)}
+        for path, rows in self.rows.items():
+            rows = converted = rows.localCheckpoint()
+            rows.createOrReplaceTempView(read)
+            for name, query in self.steps.items():
+                converted = spark.sql(query)
+                converted.createOrReplaceTempView(name)
+            count = rows.count()
+            # A file may hold nothing but a header that nobody skips.
+            is_header = count == 1 and not rows.drop(rows.columns[0]).where("concat_ws('', *) rlike '[0-9]'").count()
+            if count and not is_header and (misread := count - converted.count()) * 10 >= count * 9:
+                raise ValueError(
+                    f"{path} contradicts the definition of {self.instance}: "
+                    f"{misread} of its first {count} rows have a number or a date that cannot be read"
+                )
+        for name, frame in real.items():
+            frame.createOrReplaceTempView(name)
+
+
 class Session:
     def __init__(self, job: Job, key: str, parameters: Parameters, assigned: dict[str, str], scratch: Path) -> None:
         self.job, self.key, self.parameters, self.scratch = job, key, parameters, scratch
@@ -60,8 +107,8 @@ class Session:
             if self.values.setdefault(name, value) != value:
                 raise ValueError(f"{name} is code, so it stays {value!r} until the export is translated again")
         self.finals: dict[str, str] = {}
-        #: The steps that read files, each with its instance.
-        self.read: dict[str, str] = {}
+        #: By the name of the last step of each source.
+        self.openings: dict[str, Opening] = {}
         self.staged: dict[Path, Path] = {}
         self.loads: list[Callable[[], None]] = []
         self.databases: dict[str, Database] = {}
@@ -101,26 +148,33 @@ class Session:
 
     def step(self, name: str, query: str, *, shared: bool = False) -> None:
         self.keep(name, self.job.spark.sql(self.paste(query)), shared)
-        # This step converts a file's fields. Skipping every row would empty the targets without a word.
-        instance, table = self.read.get(f"{name}_1"), self.job.spark.table
-        if (
-            instance
-            and re.search(r"\n\s*where ", query)
-            and table(name).isEmpty()
-            and table(f"{name}_1").limit(3).count() == 3
-        ):
-            raise ValueError(f"{instance} contradicts its definition: no row's numbers and dates can be read")
+        source = name if name in self.openings else re.sub(r"_\d+$", "", name)
+        if source in self.openings:
+            self.openings[source].steps[name] = self.paste(query)
+        if name in self.openings:
+            self.openings.pop(name).check(self.job.spark, f"{name}_1")
 
-    def query(self, name: str, database: str, query: str, columns: Sequence[str], *, shared: bool = False) -> None:
-        self.keep(name, self.database(database).read(self.paste(query), columns), shared)
+    def query(
+        self,
+        name: str,
+        database: str,
+        query: str,
+        columns: Sequence[str],
+        *,
+        strings: Sequence[str] = (),
+        shared: bool = False,
+    ) -> None:
+        self.keep(name, self.database(database).read(self.paste(query), columns, strings), shared)
 
     def read_file(
         self, name: str, instance: str, source: files.Source, layout: files.Layout, fields: Sequence[files.Field]
     ) -> None:
-        self.read[name] = instance
         path = self.path(instance, source.path, self.job.given.source)
         paths = [path] if instance.upper() in dict(self.job.given.source) else source.files(path, self.staged)
-        self.keep(name, layout.read(self.job.spark, {it: self.staged.get(it, it) for it in paths}, fields), False)
+        each = [(it, layout.read(self.job.spark, it, self.staged.get(it, it), fields[1:])) for it in paths]
+        self.keep(name, files.numbered(self.job.spark, [rows for _, rows in each], fields), False)
+        firsts = {path: files.numbered(self.job.spark, [rows.limit(100)], fields) for path, rows in each}
+        self.openings[name.removesuffix("_1")] = Opening(instance, firsts)
 
     def recurrence(
         self, name: str, source: str, position: str, start: Ports, advance: Callable[[Row, Ports], None], added: str
@@ -197,12 +251,13 @@ class Job:
     def __init__(self, given: argparse.Namespace, home: Path, connections: Mapping[str, Connection]) -> None:
         self.given, self.connections, self.root = given, connections, Path(given.root).resolve()
         self.state = workflow.State(given)
-        # Debian keeps PostgreSQL's JDBC driver here. `--conf` names any other.
-        jar = "/usr/share/java/postgresql.jar"
-        needs_jar = any(it.engine != "sqlite" for it in connections.values()) and Path(jar).exists()
-        drivers: dict[str, Any] = {"spark.jars": jar, "spark.driver.extraClassPath": jar} if needs_jar else {}
+        found = jars()
+        drivers: dict[str, Any] = {"spark.driver.extraClassPath": os.pathsep.join(found)} if found else {}
         builder = SparkSession.builder.appName(home.name).config(map=drivers | SETTINGS | dict(given.conf))
         self.spark = (builder.master(given.master) if given.master else builder).getOrCreate()
+        java: Any = self.spark.sparkContext._jsc
+        for jar in found if connections else []:
+            java.addJar(jar)
         for routine in (home / "routines.sql").read_text("utf-8").split(";\n\n")[:-1]:
             self.spark.sql(routine)
 
