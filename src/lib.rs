@@ -1,46 +1,61 @@
 //! Runs, diffs and audits Informatica PowerCenter XML exports without PowerCenter.
 //!
-//! A module imports only from those declared above it. `docs/architecture.md` has the invariants.
+//! The `offcenter` command is the main way in. This library runs jobs from another program, through [`Root`]:
+//!
+//! ```no_run
+#![doc = include_str!("../examples/run.rs")]
+//! ```
 
-pub mod diagnostic;
+// A module imports only from those declared above it. `docs/architecture.md` has the invariants.
 
-pub mod value;
+mod diagnostic;
 
-pub mod settings;
+mod value;
 
-pub mod export;
+mod settings;
 
-pub mod repository;
+mod export;
 
-pub mod expr;
+mod repository;
 
-pub mod sql;
+mod expr;
 
-pub mod plan;
+mod sql;
 
-pub mod state;
+mod plan;
 
-pub mod connect;
+mod state;
 
-pub mod engine;
+mod connect;
 
-pub mod workflow;
+mod engine;
+
+mod workflow;
 
 #[doc(hidden)]
 pub mod fuzzing;
 
-pub mod lineage;
+mod lineage;
 
-pub mod sample;
+mod sample;
 
-pub mod compare;
+mod compare;
 
-pub mod diff;
+mod diff;
 
-pub mod audit;
+mod audit;
 
-pub mod translate;
+mod translate;
 
-pub mod verify;
+mod verify;
 
+#[doc(hidden)]
 pub mod cli;
+
+#[doc(hidden)]
+pub mod internal;
+
+mod api;
+
+pub use api::{Job, Outcome, Root, Session, Target};
+pub use diagnostic::{Diagnostic, Place};

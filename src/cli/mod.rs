@@ -9,6 +9,8 @@ mod compare;
 mod diff;
 mod dry_run;
 mod eval;
+mod example;
+mod help;
 mod init;
 mod inputs;
 mod lineage;
@@ -28,7 +30,7 @@ mod verify;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 
 /// Runs, diffs and audits Informatica PowerCenter XML exports without PowerCenter.
 #[derive(Parser)]
@@ -72,6 +74,12 @@ enum Command {
     Verify(Box<verify::Arguments>),
     /// Reconciles two files, directories or tables
     Compare(Box<compare::Arguments>),
+    /// Writes out a small job that runs as it is, or lists those that there are
+    Example(example::Arguments),
+    /// Prints the script that completes offcenter's commands in a shell
+    Completions(help::Completions),
+    /// Prints or writes the manual pages
+    Man(help::Man),
 }
 
 impl Command {
@@ -93,6 +101,9 @@ impl Command {
             Self::Lineage(arguments) => lineage::execute(arguments),
             Self::Translate(arguments) => translate::execute(*arguments),
             Self::Verify(arguments) => verify::execute(*arguments),
+            Self::Example(arguments) => example::execute(arguments),
+            Self::Completions(arguments) => help::completions(arguments),
+            Self::Man(arguments) => help::man(arguments),
         }
     }
 }
@@ -119,7 +130,8 @@ pub fn main() -> ExitCode {
         [_, command, rest @ ..] if command == "pmcmd" => return pmcmd::execute(rest).into(),
         _ => {}
     }
-    let status = Arguments::parse().command.execute().unwrap_or_else(|error| {
+    let arguments = Arguments::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|error| error.exit());
+    let status = arguments.command.execute().unwrap_or_else(|error| {
         output::message(format_args!("error: {error:#}"));
         Status::Unreadable
     });

@@ -47,3 +47,10 @@ pub fn message(text: impl Display) {
     // There is nowhere left to report a failure.
     let _ = writeln!(io::stderr(), "{}", secrets::mask(&text.to_string()));
 }
+
+/// A command that fills a directory overwrites nothing.
+pub fn ensure_empty(directory: &std::path::Path) -> anyhow::Result<()> {
+    let is_empty = std::fs::read_dir(directory).into_iter().flatten().next().is_none();
+    anyhow::ensure!(is_empty, "{} is not empty", directory.display());
+    Ok(())
+}

@@ -1,6 +1,7 @@
 //! `offcenter sample`: writes a root in which a job runs on made-up data.
 
 use std::fmt::Write;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use serde_json::json;
@@ -11,9 +12,11 @@ use super::output::{self, Output};
 use super::run_options::{JobName, pair};
 use crate::engine::Role;
 use crate::plan;
+use crate::repository::same_name;
 use crate::sample::{self, Dataset, Home, Options};
-use crate::settings::{parse_now, secrets};
+use crate::settings::{Settings, parse_now, secrets};
 use crate::value::Date;
+use crate::workflow::Order;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,7 +29,7 @@ pub struct Arguments {
     out: PathBuf,
     /// The rows of each source [default: from 20 to 100, as the job's branches call for]
     #[arg(long, value_name = "N")]
-    rows: Option<usize>,
+    rows: Option<NonZeroUsize>,
     /// The same seed gives the same data
     #[arg(long, value_name = "S", default_value_t = 1)]
     seed: u64,
@@ -51,15 +54,24 @@ fn place(dataset: &Dataset) -> String {
 pub fn execute(Arguments { inputs, job, out, rows, seed, param, now, output }: Arguments) -> anyhow::Result<Status> {
     let mut settings = inputs.settings()?;
     job.choose(&mut settings);
+    let flagged: Vec<String> = param.iter().map(|it| it.0.clone()).collect();
     super::run_options::give(param, &mut settings)?;
     settings.now = now.or(settings.now);
-    anyhow::ensure!(std::fs::read_dir(&out).into_iter().flatten().next().is_none(), "{} is not empty", out.display());
+    output::ensure_empty(&out)?;
     let (repository, unreadable) = inputs::load(&settings);
     if !unreadable.is_empty() {
         return Ok(Status::Unreadable);
     }
     let job = plan::select(repository, &settings)?;
-    let sample = sample::write_root(repository, &job, &settings, Options { rows, seed }, &out)?;
+    if !flagged.is_empty() {
+        let unbound = Settings { connections: Default::default(), ..settings.clone() };
+        let forecast = super::run::onlooker(repository, unbound)?.dry_run(&job, Order::default());
+        if let Some((_, problem)) = forecast.unknown.iter().find(|it| flagged.iter().any(|name| same_name(name, &it.0)))
+        {
+            anyhow::bail!("{problem}");
+        }
+    }
+    let sample = sample::write_root(repository, &job, &settings, Options { rows: rows.map(Into::into), seed }, &out)?;
 
     let (mut text, mut inputs, mut sessions) = (String::new(), Vec::new(), Vec::new());
     for dataset in sample.datasets.all.iter().filter(|it| !place(it).is_empty()) {

@@ -14,6 +14,7 @@ use crate::connect::database::Binding;
 use crate::diagnostic;
 use crate::plan::{self, Input, Job, Lookup, Source, TableDefinition, Target, Transformation, Writer};
 use crate::repository::Repository;
+use crate::sample::file_name;
 use crate::settings::{FILE_NAME, Paths, Purpose, STATE_DIRECTORY, Settings, secrets};
 use crate::sql::{self, Catalog, Engine, Kind};
 use crate::state::copy_tree;
@@ -51,10 +52,6 @@ struct Snapshot {
     notes: Vec<String>,
     /// What a trial will lack.
     gaps: BTreeSet<String>,
-}
-
-fn file_name(name: &str) -> String {
-    name.replace(|it: char| !it.is_alphanumeric() && it != '_', "_")
 }
 
 impl Snapshot {
@@ -254,7 +251,7 @@ pub fn take(
 
 pub fn execute(Arguments { options, out }: Arguments) -> anyhow::Result<Status> {
     let real = options.settings()?;
-    anyhow::ensure!(fs::read_dir(&out).into_iter().flatten().next().is_none(), "{} is not empty", out.display());
+    output::ensure_empty(&out)?;
     let (repository, unreadable) = inputs::load(&real);
     if !unreadable.is_empty() {
         return Ok(Status::Unreadable);

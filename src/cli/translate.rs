@@ -35,7 +35,7 @@ pub fn list_refusals(project: &Project, level: &str) {
 
 pub fn execute(Arguments { options, to, out, partial, output }: Arguments) -> anyhow::Result<Status> {
     let settings = options.settings()?;
-    anyhow::ensure!(std::fs::read_dir(&out).into_iter().flatten().next().is_none(), "{} is not empty", out.display());
+    output::ensure_empty(&out)?;
     let (repository, unreadable) = inputs::load(&settings);
     if !unreadable.is_empty() {
         return Ok(Status::Unreadable);

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 pub use cells::Tolerance;
 use layout::Layout;
-pub use report::{Change, Comparison, Directories, Example};
+pub use report::{Comparison, Directories};
 
 use crate::connect::database::Binding;
 use crate::diagnostic::{Diagnostic, Result};

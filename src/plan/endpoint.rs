@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::{Lookup, Transformation};
 use crate::expr::Expr;
-pub use crate::repository::{DuplicateRows, Storage, XmlColumn, XmlDates, XmlStep, XmlViews};
+pub use crate::repository::{DuplicateRows, Storage, XmlDates, XmlStep, XmlViews};
 use crate::settings::{FileFormat, Header, MessageOptions, Purpose};
 
 /// A file as the session names it.
@@ -24,10 +24,7 @@ pub enum Source {
     /// A Lookup's table.
     Query(super::Query),
     /// A kind that has no reader. The plan's problems name it.
-    Other {
-        kind: String,
-        settings: Vec<(String, String)>,
-    },
+    Other,
 }
 
 #[derive(Clone, Debug)]
@@ -130,10 +127,7 @@ pub enum Writer {
     File(FileTarget),
     Table(super::TableTarget),
     /// A kind that has no writer. The plan's problems name it.
-    Other {
-        kind: String,
-        settings: Vec<(String, String)>,
-    },
+    Other,
 }
 
 #[derive(Clone, Debug)]

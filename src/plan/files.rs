@@ -54,7 +54,10 @@ impl<'b> Site<'b> {
             _ if is_file(store) => file(),
             _ => Err(unsupported(kind, "source")),
         };
-        source.unwrap_or_else(|problem| self.unreadable(kind, problem, refusals))
+        source.unwrap_or_else(|problem| {
+            refusals.push(problem);
+            Source::Other
+        })
     }
 
     pub fn lookup_source(
@@ -92,13 +95,9 @@ impl<'b> Site<'b> {
             }
         };
         source.unwrap_or_else(|problem| {
-            self.unreadable(self.part.properties.word(Property::LookupSourceType), problem, refusals)
+            refusals.push(problem);
+            Source::Other
         })
-    }
-
-    fn unreadable(self, kind: &str, problem: Diagnostic, refusals: &mut Vec<Diagnostic>) -> Source {
-        refusals.push(problem);
-        Source::Other { kind: kind.into(), settings: self.part.properties.pairs() }
     }
 
     fn file_source(
@@ -185,7 +184,7 @@ impl<'b> Site<'b> {
             Ok(bound) => bound,
             Err(problem) => {
                 refusals.push(problem);
-                let writer = Writer::Other { kind: kind.into(), settings: self.part.properties.pairs() };
+                let writer = Writer::Other;
                 (writer, vec![Field::default(); self.part.ports.len()])
             }
         };

@@ -129,8 +129,7 @@ fn concatenation(graph: &Graph, node: &Node, groups: &[(usize, Origin)]) -> Opti
     match &node.transformation {
         // A database joins a qualifier's tables, and the other kinds have groups that are not modelled.
         Transformation::SourceQualifier | Transformation::Query(_) if !is_file(first) && !is_file(second) => None,
-        Transformation::Opaque { .. }
-        | Transformation::Target(super::Target { writer: super::Writer::Other { .. }, .. }) => None,
+        Transformation::Opaque | Transformation::Target(super::Target { writer: super::Writer::Other, .. }) => None,
         _ if has_lead(first) || has_lead(second) => {
             let name = &if has_lead(first) { first } else { second }.name;
             let message = format!("one input takes ports both from {name}, which uses LEAD, and from around it");
@@ -151,7 +150,7 @@ fn concatenation(graph: &Graph, node: &Node, groups: &[(usize, Origin)]) -> Opti
 fn unconnected(graph: &Graph, site: Site, node: &Node, groups: &[(usize, Origin)]) -> Option<Diagnostic> {
     let fed = |group| groups.iter().any(|&(fed, _)| fed == group);
     let cause = match &node.transformation {
-        Transformation::Source(_) | Transformation::Query(_) | Transformation::Opaque { .. } => return None,
+        Transformation::Source(_) | Transformation::Query(_) | Transformation::Opaque => return None,
         // A query needs no link from its table.
         Transformation::SourceQualifier if site.sources().any(|source| !is_file(&graph[NodeIndex::new(source)])) => {
             return None;

@@ -19,7 +19,7 @@ impl Site<'_> {
             Defined::Table(table) => Transformation::Target(self.target(table, &mut refusals)),
             Defined::Transformation(definition) => self.build(definition, &mut refusals).unwrap_or_else(|problem| {
                 refusals.push(problem);
-                Transformation::Opaque { kind: definition.kind_name.clone(), settings: self.part.properties.pairs() }
+                Transformation::Opaque
             }),
         };
         findings.extend(refusals.into_iter().map(|problem| self.finding(None, problem)));

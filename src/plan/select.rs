@@ -14,6 +14,7 @@ pub enum Job<'r> {
 
 /// What the settings name; or else the only workflow, the only session, or the only mapping.
 pub fn select<'r>(repository: &'r Repository, settings: &Settings) -> Result<Job<'r>> {
+    check_replacements(repository, settings)?;
     let workflows: Vec<&Workflow> = repository.all(ObjectKind::Workflow);
     let mut sessions: Vec<&Session> = repository.all(ObjectKind::Session);
     let mappings: Vec<&Mapping> = repository.all(ObjectKind::Mapping);
@@ -34,6 +35,29 @@ pub fn select<'r>(repository: &'r Repository, settings: &Settings) -> Result<Job
         (None, None, name) => mapping(name),
         _ => Err(Diagnostic::new("ambiguous-name", "name only one of a workflow, a session and a mapping")),
     }
+}
+
+/// A root's settings serve all its jobs, so each `[replace.NAME]` must name something in any of the exports.
+pub fn check_replacements(repository: &Repository, settings: &Settings) -> Result<()> {
+    let is_known = |key: &str| {
+        let (session, name) = key.split_once('/').map_or((None, key), |(session, name)| (Some(session), name));
+        let mappings: Vec<&Mapping> =
+            [ObjectKind::Mapping, ObjectKind::Mapplet].map(|kind| repository.all(kind)).concat();
+        let parents: Vec<&Workflow> =
+            [ObjectKind::Workflow, ObjectKind::Worklet].map(|kind| repository.all(kind)).concat();
+        let mut sessions: Vec<&Session> = repository.all(ObjectKind::Session);
+        parents.iter().for_each(|parent| own_sessions(parent, &mut sessions));
+        let mut owners = (sessions.iter().map(|it| &it.header.name).chain(mappings.iter().map(|it| &it.header.name)))
+            .chain(parents.iter().flat_map(|it| &it.instances).map(|it| &it.name));
+        let mut names = mappings.iter().flat_map(|it| &it.instances).flat_map(|it| [&it.name, &it.definition.name]);
+        // Inside a mapplet it may follow the mapplet's own name.
+        names.any(|it| same_name(it, name.rsplit('.').next().unwrap_or(name)))
+            && session.is_none_or(|session| owners.any(|it| same_name(it, session)))
+    };
+    settings.replacements.0.iter().find(|it| !is_known(&it.0)).map_or(Ok(()), |(key, _)| {
+        let problem = Diagnostic::new("bad-setting", format!("[replace] names {key}, which none of the exports has"));
+        Err(problem.remedy("name the transformation as `offcenter plan` shows it"))
+    })
 }
 
 fn own_sessions<'r>(workflow: &'r Workflow, sessions: &mut Vec<&'r Session>) {

@@ -34,10 +34,7 @@ pub enum Transformation {
     /// Yields 0 to 4 for continue, commit before, commit after, rollback before and rollback after.
     TransactionControl(Expr),
     /// A transformation that cannot run. The plan's problems name it.
-    Opaque {
-        kind: String,
-        settings: Vec<(String, String)>,
-    },
+    Opaque,
 }
 
 #[derive(Clone, Debug)]

@@ -2,14 +2,13 @@
 
 use super::{Import, Properties, Property};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::export::{Xml, mirror};
+use crate::export::mirror;
 use crate::settings::{FileFormat, Layout, LineEnding, decode_octal};
 
 #[derive(Clone, Debug)]
 pub struct FlatFile {
     /// Or what in it cannot be honoured.
     pub format: Result<FileFormat>,
-    pub xml: Xml,
 }
 
 impl FlatFile {
@@ -17,7 +16,7 @@ impl FlatFile {
         let file = files.first()?;
         let xml = import.xml(file.index);
         let refuse = |what| Diagnostic::new("unsupported-file-format", what).at(&xml.place());
-        Some(Self { format: format(file).map_err(refuse), xml })
+        Some(Self { format: format(file).map_err(refuse) })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Mappings, mapplets and user-defined functions.
 
 use super::datatype::{or_string, port_type};
-use super::{Choice, Header, Import, Key, ObjectKind, Origin, Properties, Transformation, VariableAggregation};
+use super::{Choice, Header, Import, Key, ObjectKind, Properties, Transformation, VariableAggregation};
 use super::{TransformationKind, same_name};
 use crate::export::{Xml, mirror};
 use crate::value::PortType;
@@ -152,7 +152,7 @@ fn instance(import: Import, it: &mirror::Instance) -> Instance {
         definition: Key::new(kind, import.folder, it.transformation_name).in_database(it.dbdname),
         reusable: it.reusable.unwrap_or(false),
         sources: it.sources.iter().map(|source| source.name.into()).collect(),
-        properties: Properties::import(import, &it.attributes, Origin::Instance),
+        properties: Properties::import(import, &it.attributes),
         xml: import.xml(it.index),
     }
 }

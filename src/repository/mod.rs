@@ -26,7 +26,7 @@ pub use facts::{Code, Fact, Facts, Weight};
 pub use flat_file::{FlatFile, date_format};
 pub use mapping::*;
 pub use namespace::{Definition, Header, Key, Listed, ObjectKind, Repository};
-pub use property::{Origin, Properties, Property, Setting};
+pub use property::{Properties, Property, Setting};
 pub use record::{Storage, occurrence_name};
 pub use session::*;
 pub use table::*;

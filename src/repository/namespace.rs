@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use hashbrown::{HashMap, HashSet};
 
 use super::version::{fingerprint, hash};
-use super::{Config, Function, Import, Mapping, Origin, Properties, Session, Table, Task, Transformation, Workflow};
+use super::{Config, Function, Import, Mapping, Properties, Session, Table, Task, Transformation, Workflow};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::export::{self, Document, Xml, mirror};
 
@@ -352,7 +352,7 @@ fn import_folder(import: Import, folder: &mirror::Folder, entries: &mut Vec<Entr
         add(key(ObjectKind::Function, it.name), it.index, Object::Function(Function::import(import, it)));
     }
     for it in &folder.configs {
-        let properties = Properties::import(import, &it.attributes, Origin::Config);
+        let properties = Properties::import(import, &it.attributes);
         let config = Config { header: import.header(it.name, it.index), properties };
         add(key(ObjectKind::Config, it.name), it.index, Object::Config(config));
     }

@@ -188,22 +188,11 @@ properties! {
     PastEvents "Enable Past Events" = "NO",
 }
 
-/// Where a setting was made. A later origin outranks an earlier one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    Definition,
-    Instance,
-    Config,
-    Session,
-    TaskInstance,
-}
-
 #[derive(Clone, Debug)]
 pub struct Setting {
     pub name: String,
     /// It may be empty, which is not the same as absent.
     pub value: String,
-    pub origin: Origin,
     pub partition: Option<String>,
     pub xml: Xml,
 }
@@ -213,11 +202,10 @@ pub struct Setting {
 pub struct Properties(pub Vec<Setting>);
 
 impl Properties {
-    pub(super) fn import(import: Import, pairs: &[mirror::Pair], origin: Origin) -> Self {
+    pub(super) fn import(import: Import, pairs: &[mirror::Pair]) -> Self {
         let setting = |pair: &mirror::Pair| Setting {
             name: pair.name.into(),
             value: pair.value.into(),
-            origin,
             partition: pair.partitionname.map(Into::into),
             xml: import.xml(pair.index),
         };

@@ -1,7 +1,7 @@
 //! Sessions, and the overrides that a task instance lays over one.
 
 use super::task::assignments;
-use super::{Assignment, Choice, Class, FlatFile, Header, Import, Key, Moment, ObjectKind, Origin, Properties};
+use super::{Assignment, Choice, Class, FlatFile, Header, Import, Key, Moment, ObjectKind, Properties};
 use super::{Store, Task, same_name};
 use crate::export::{Xml, mirror};
 
@@ -9,7 +9,6 @@ use crate::export::{Xml, mirror};
 pub struct Session {
     pub header: Header,
     pub mapping: Key,
-    pub valid: bool,
     /// `None` is Binary.
     pub sort_order: Option<String>,
     pub settings: SessionSettings,
@@ -83,9 +82,8 @@ impl Session {
         Self {
             header: import.header(session.name, session.index),
             mapping: Key::new(ObjectKind::Mapping, folder, mapping),
-            valid: session.isvalid.unwrap_or(true),
             sort_order: session.sortorder.filter(|order| !order.eq_ignore_ascii_case("Binary")).map(Into::into),
-            settings: SessionSettings::import(import, session, Origin::Session),
+            settings: SessionSettings::import(import, session),
         }
     }
 
@@ -103,8 +101,8 @@ impl SessionSettings {
         tasks.chain(&self.config).cloned().collect()
     }
 
-    pub(super) fn import(import: Import, session: &mirror::Session, origin: Origin) -> Self {
-        let properties = |pairs| Properties::import(import, pairs, origin);
+    pub(super) fn import(import: Import, session: &mirror::Session) -> Self {
+        let properties = |pairs| Properties::import(import, pairs);
         let mut settings = Self { properties: properties(&session.attributes), ..Self::default() };
         for config in &session.config {
             settings.config = Some(Key::new(ObjectKind::Config, import.folder, config.refobjectname));

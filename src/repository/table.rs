@@ -1,7 +1,7 @@
 //! Source and target definitions.
 
 use super::datatype::native_type;
-use super::{FlatFile, Header, Import, Origin, Properties, RecordField, Storage, XmlViews, record};
+use super::{FlatFile, Header, Import, Properties, RecordField, Storage, XmlViews, record};
 use crate::diagnostic::Diagnostic;
 use crate::export::{Xml, mirror};
 use crate::value::PortType;
@@ -23,7 +23,6 @@ pub struct Table {
     /// A source's database name, which is part of its key.
     pub database: String,
     pub database_type: String,
-    pub owner: String,
     pub store: Store,
     pub flat_file: Option<FlatFile>,
     /// In column order. Of a COBOL layout, each occurrence of each elementary item.
@@ -41,7 +40,6 @@ pub struct Table {
 #[derive(Clone, Debug)]
 pub struct Column {
     pub name: String,
-    pub native_type: String,
     pub ty: PortType,
     pub nullable: bool,
     pub primary_key: bool,
@@ -79,7 +77,6 @@ impl Table {
             header: import.header(table.name, table.index),
             database: table.dbdname.into(),
             database_type: table.databasetype.into(),
-            owner: table.ownername.into(),
             store: store(table.databasetype),
             flat_file: FlatFile::import(import, &table.flat_file),
             columns,
@@ -91,7 +88,7 @@ impl Table {
                 .find(|it| it.name == "File Name" && !it.value.is_empty())
                 .map(|it| it.value.into()),
             refusal: refusal.map(Box::new),
-            properties: Properties::import(import, &table.attributes, Origin::Definition),
+            properties: Properties::import(import, &table.attributes),
         }
     }
 }
@@ -130,7 +127,6 @@ impl Column {
     pub(super) fn import(import: Import, database: &str, field: &mirror::Field) -> Self {
         Self {
             name: field.name.into(),
-            native_type: field.datatype.into(),
             ty: native_type(database, field.datatype, field.precision, field.scale.try_into().unwrap_or(0)),
             nullable: field.nullable != "NOTNULL",
             primary_key: field.keytype.starts_with("PRIMARY"),

@@ -2,7 +2,7 @@
 
 use chrono::{NaiveDateTime, TimeDelta};
 
-use super::{Control, Header, Import, Origin, Properties, Property};
+use super::{Control, Header, Import, Properties, Property};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::export::mirror;
 
@@ -70,7 +70,7 @@ impl Task {
         Self {
             header: import.header(task.name, task.index),
             kind_name: task.r#type.into(),
-            properties: Properties::import(import, &task.attributes, Origin::Definition),
+            properties: Properties::import(import, &task.attributes),
             steps: assignments(&task.pairs),
             timer: task.timer.first().and_then(timer),
         }

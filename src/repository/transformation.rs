@@ -1,7 +1,7 @@
 //! Transformation definitions and their ports.
 
 use super::datatype::{or_string, port_type};
-use super::{FlatFile, Header, Import, Origin, Properties};
+use super::{FlatFile, Header, Import, Properties};
 use crate::export::{Xml, mirror};
 use crate::value::PortType;
 
@@ -152,7 +152,7 @@ impl Transformation {
                 .collect(),
             record: record(&it.fields),
             flat_file: FlatFile::import(import, &it.flat_file),
-            properties: Properties::import(import, &it.attributes, Origin::Definition),
+            properties: Properties::import(import, &it.attributes),
         }
     }
 }

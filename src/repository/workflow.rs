@@ -1,9 +1,7 @@
 //! Workflows and worklets.
 
 use super::task::assignments;
-use super::{
-    Assignment, Header, Import, Key, ObjectKind, Origin, Properties, Session, SessionSettings, Task, Variable,
-};
+use super::{Assignment, Header, Import, Key, ObjectKind, Properties, Session, SessionSettings, Task, Variable};
 use crate::diagnostic::Result;
 use crate::export::{Xml, mirror};
 
@@ -11,8 +9,6 @@ use crate::export::{Xml, mirror};
 #[derive(Clone, Debug)]
 pub struct Workflow {
     pub header: Header,
-    pub valid: bool,
-    pub enabled: bool,
     pub properties: Properties,
     /// Its non-reusable tasks, sessions and worklets.
     pub tasks: Vec<Task>,
@@ -22,7 +18,6 @@ pub struct Workflow {
     pub links: Vec<WorkflowLink>,
     /// The user-defined ones.
     pub variables: Vec<Variable>,
-    pub events: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -77,16 +72,13 @@ impl Workflow {
         };
         Ok(Self {
             header: import.header(workflow.name, workflow.index),
-            valid: workflow.isvalid.unwrap_or(true),
-            enabled: workflow.isenabled.unwrap_or(true),
-            properties: Properties::import(import, &workflow.attributes, Origin::Definition),
+            properties: Properties::import(import, &workflow.attributes),
             tasks: workflow.tasks.iter().map(|it| Task::import(import, it)).collect(),
             sessions: workflow.sessions.iter().map(|it| Session::import(import, it)).collect(),
             worklets: workflow.worklets.iter().map(|it| Self::import(import, it)).collect::<Result<_>>()?,
             instances: workflow.instances.iter().map(|it| instance(import, it)).collect::<Result<_>>()?,
             links: workflow.links.iter().map(link).collect(),
             variables: Variable::import_all(import, &workflow.variables),
-            events: workflow.events.iter().map(|event| event.name.into()).collect(),
         })
     }
 
@@ -114,7 +106,7 @@ fn instance(import: Import, it: &mirror::TaskInstance) -> Result<TaskInstance> {
         needs_all_links: it.treat_inputlink_as_and.unwrap_or(true),
         fail_parent_if_fails: it.fail_parent_if_instance_fails,
         fail_parent_if_not_run: it.fail_parent_if_instance_did_not_run,
-        overrides: SessionSettings::import(import, &overrides, Origin::TaskInstance),
+        overrides: SessionSettings::import(import, &overrides),
         assignments: assignments(&it.pairs),
         xml: import.xml(it.index),
     })

@@ -57,7 +57,8 @@ pub(super) fn live(plan: &Plan) -> impl Iterator<Item = (NodeIndex, &Node)> {
     plan.graph.node_indices().map(|index| (index, &plan.graph[index])).filter(|(_, node)| node.live)
 }
 
-pub(super) fn file_name(name: &str) -> String {
+/// A connection's or an instance's name, as a file in a new root may have it.
+pub fn file_name(name: &str) -> String {
     name.trim_start_matches('$').replace(|it: char| !it.is_alphanumeric() && it != '_', "_")
 }
 

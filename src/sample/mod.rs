@@ -22,7 +22,7 @@ mod xml;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use datasets::{Dataset, Datasets, Home};
+pub use datasets::{Dataset, Datasets, Home, file_name};
 use rows::Temper;
 pub use trial::Outcome;
 use trial::Score;

@@ -13,7 +13,7 @@ mod tables;
 mod text;
 
 pub use canonical::canonical;
-pub use columns::{ANY_COLUMN, ColumnName, Reads, reads};
+pub use columns::{ANY_COLUMN, ColumnName, reads};
 pub use layout::laid_out;
 pub use rewrite::{Catalog, Rewritten, rewrite, rewrite_fully, rewrite_with};
 pub use shape::{Formula, Schema, Shape, shape};

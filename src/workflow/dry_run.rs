@@ -15,6 +15,9 @@ pub struct Forecast {
     pub warnings: Vec<String>,
     #[serde(skip)]
     pub problems: Vec<Diagnostic>,
+    /// Each name that is given and matches no parameter, with its warning.
+    #[serde(skip)]
+    pub unknown: Vec<(String, String)>,
 }
 
 #[derive(Default, Serialize)]

@@ -2,6 +2,7 @@
 
 mod chain;
 mod commands;
+mod conditions;
 mod dry_run;
 mod email;
 mod log;
@@ -20,9 +21,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use chain::Runner;
+pub use conditions::task_problems;
 pub use dry_run::{Forecast, TaskForecast};
 pub use parameter_names::nearest;
-pub use preflight::task_problems;
 pub use survey::{Survey, SurveyedScope, SurveyedSession};
 pub use variables::{Variables, is_empty as is_empty_condition};
 

@@ -24,6 +24,10 @@ pub fn nearest<'n>(wanted: &str, names: impl Iterator<Item = &'n String>) -> Opt
     })
 }
 
+fn hint(name: Option<&String>, open: &str, close: &str) -> String {
+    name.map(|name| format!("; the nearest is {open}{name}{close}")).unwrap_or_default()
+}
+
 impl Names {
     pub fn add(&mut self, position: &Position<'_>, files: Vec<(PathBuf, ParameterFile)>) {
         self.headings.extend(position.headings());
@@ -43,10 +47,7 @@ impl Names {
     }
 
     /// `others` tells the headings of other workflows, which may share a file.
-    pub fn warnings(&self, others: impl Fn(&str) -> bool, of_names: bool) -> Vec<String> {
-        let hint = |name: Option<&String>, open: &str, close: &str| {
-            name.map(|name| format!("; the nearest is {open}{name}{close}")).unwrap_or_default()
-        };
+    pub fn warnings(&self, others: impl Fn(&str) -> bool) -> Vec<String> {
         let mut warnings = Vec::new();
         for (path, file) in &self.files {
             let mut seen: Vec<&str> = Vec::new();
@@ -62,14 +63,16 @@ impl Names {
             }
             warnings.extend(file.ignored.iter().map(|line| format!("{}: {line}", path.display())));
         }
-        for (name, place) in
-            self.given.iter().filter(|(name, _)| of_names && !self.known.iter().any(|known| same_name(known, name)))
-        {
-            warnings.push(format!(
-                "{name}, in {place}, matches no parameter or variable{}",
-                hint(nearest(name, self.known.iter()), "", "")
-            ));
-        }
         warnings
+    }
+
+    /// Each name that matches nothing, with its warning.
+    pub fn unknown(&self) -> Vec<(String, String)> {
+        let unknown = self.given.iter().filter(|(name, _)| !self.known.iter().any(|known| same_name(known, name)));
+        let warning = |(name, place): &(String, String)| {
+            let hint = hint(nearest(name, self.known.iter()), "", "");
+            (name.clone(), format!("{name}, in {place}, matches no parameter or variable{hint}"))
+        };
+        unknown.map(warning).collect()
     }
 }

@@ -10,12 +10,12 @@ use super::parameter_names::{Names, nearest};
 use super::parameters::{Layers, Parent};
 use super::pmcmd::Request;
 use super::run::Run;
-use super::variables::{Variables, is_empty};
+use super::variables::Variables;
 use crate::connect::command::{Command, Use};
 use crate::diagnostic::{Diagnostic, Place};
-use crate::plan::{FileName, Job, Needs, Plan, SessionCall, TaskGraph, TaskKind, UNBOUND};
+use crate::plan::{self, FileName, Job, Needs, Plan, SessionCall, TaskGraph, TaskKind, UNBOUND};
 use crate::repository::{Moment, ObjectKind, Step, Workflow, same_name};
-use crate::settings::{ByInstance, Parameters, Paths, Purpose, Settings, secrets};
+use crate::settings::{ByInstance, Parameters, Paths, Purpose, secrets};
 
 struct Inspection<'i> {
     run: &'i Run,
@@ -31,47 +31,6 @@ struct Inspection<'i> {
     chains: bool,
     /// Paths of its own, so that the run's do not take these files for written.
     trial: Paths,
-}
-
-/// Why a workflow cannot run, its sessions aside.
-pub fn task_problems(workflow: &TaskGraph<'_>, settings: &Settings) -> Vec<Diagnostic> {
-    [condition_problems(workflow, settings), workflow.problems.clone()].concat()
-}
-
-/// What is wrong with the conditions and assignments of a workflow and its worklets.
-fn condition_problems(workflow: &TaskGraph<'_>, settings: &Settings) -> Vec<Diagnostic> {
-    let variables =
-        Variables::new(workflow, Parameters::default(), &Parameters::default(), settings, Default::default());
-    let mut variables = match variables {
-        Ok(variables) => variables,
-        Err(problem) => return vec![problem],
-    };
-    let mut check = |text: &str, variable: Option<&str>, place: &Place| {
-        // A service variable or a built-in gets its value only in a run.
-        Parameters::mentioned(text)
-            .filter(|name| name.starts_with("$PM"))
-            .for_each(|name| variables.parameters.set(&name, ""));
-        variables
-            .check(text, variable)
-            .err()
-            .filter(|_| variable.is_some() || !is_empty(text))
-            .map(|problem| problem.at(place))
-    };
-    let graph = &workflow.graph;
-    let links = graph.edge_references().filter(|link| graph[link.source()].reachable);
-    let mut problems: Vec<_> =
-        links.filter_map(|link| check(&link.weight().condition, None, &link.weight().place)).collect();
-    for task in graph.node_weights().filter(|task| task.enabled && task.reachable) {
-        match &task.kind {
-            TaskKind::Step(Step::Decision(condition)) => problems.extend(check(condition, None, &task.place)),
-            TaskKind::Step(Step::Assignment(all)) => {
-                problems.extend(all.iter().filter_map(|it| check(&it.value, Some(&it.variable), &task.place)))
-            }
-            TaskKind::Worklet(worklet, _) => problems.extend(condition_problems(worklet, settings)),
-            _ => {}
-        }
-    }
-    problems
 }
 
 impl Run {
@@ -98,8 +57,7 @@ impl Run {
         };
         match job {
             Job::Workflow(workflow) => {
-                inspection.forecast.problems =
-                    [workflow.problems.clone(), condition_problems(workflow, self.settings())].concat();
+                inspection.forecast.problems = super::task_problems(workflow, self.settings());
                 inspection.tasks(workflow, &self.top(workflow), &self.order.start_at);
             }
             Job::Session(call) => {
@@ -119,13 +77,16 @@ impl Run {
         }
         // Options and parameters serve the whole chain, and each of its workflows has only some of them.
         let whole = !chains && !self.runner.is_chained() && !self.order.alone;
+        problems.extend(plan::check_replacements(self.runner.repository, self.settings()).err());
         if problems.is_empty() && whole {
             *problems = self.misdirected_options(&instances);
         }
         names.add_given("--param or the settings", &self.settings().parameters);
-        let warnings = names.warnings(|heading| self.is_anothers(heading), whole);
-        warnings
+        forecast.unknown = if whole { names.unknown() } else { Vec::new() };
+        names
+            .warnings(|heading| self.is_anothers(heading))
             .into_iter()
+            .chain(forecast.unknown.iter().map(|it| it.1.clone()))
             .chain(trial.notes().into_iter().filter(|_| dry))
             .for_each(|warning| self.runner.warn(warning));
         (forecast, executes)

@@ -39,7 +39,7 @@ fn each(list: &Value, field: &str) -> Value {
 #[test]
 fn each_rule_reports_its_case_and_not_the_near_misses() {
     let cases: BTreeMap<String, Case> = toml::from_str(include_str!("../exports/findings.toml")).unwrap();
-    for rule in offcenter::audit::rules::RULES {
+    for rule in offcenter::internal::audit::RULES {
         let case = &cases[rule.code];
         let edited = case.quiet.iter().map(|(old, new)| case.mapping.replacen(old, new, 1));
         let [found, wrong] = [vec![case.mapping.clone()], edited.collect()].map(|sketches| {

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use offcenter::connect::database::{Binding, Database, spell};
-use offcenter::settings::{DatabaseOptions, Settings, parse_now};
-use offcenter::sql::Dialect;
-use offcenter::value::Value;
+use offcenter::internal::connect::{Binding, Database, spell};
+use offcenter::internal::settings::{DatabaseOptions, Settings, parse_now};
+use offcenter::internal::sql::Dialect;
+use offcenter::internal::value::Value;
 
 use crate::support::offcenter;
 
@@ -77,8 +77,8 @@ fn rewrites(url: Option<&str>) {
         let (dialect, (script, wanted)) =
             line.split_once(": ").map(|(a, b)| (a, b.rsplit_once(" =>").unwrap())).unwrap();
         let (root, dialect) = (tempfile::tempdir().unwrap(), Dialect::named(dialect).unwrap());
-        let mut database = Scratch::new(root.path(), url, &offcenter::sql::split(setup)).open(false);
-        let mut statements = offcenter::sql::split(script);
+        let mut database = Scratch::new(root.path(), url, &offcenter::internal::sql::split(setup)).open(false);
+        let mut statements = offcenter::internal::sql::split(script);
         let query = statements.pop().unwrap();
         let ran =
             statements.iter().try_for_each(|it| database.execute(it, dialect)).map_err(|problem| problem.to_string());
@@ -111,10 +111,10 @@ fn cases_on_postgres() {
 #[test]
 fn a_value_from_a_row_stays_data() {
     let paste = |text: &str, value: &str| {
-        let mut parameters = offcenter::settings::Parameters::default();
+        let mut parameters = offcenter::internal::settings::Parameters::default();
         parameters.set("$$OPEN", "V = '");
         parameters.set_from_row("$$V", value);
-        offcenter::sql::paste(text, &parameters).map_err(|problem| problem.code)
+        offcenter::internal::sql::paste(text, &parameters).map_err(|problem| problem.code)
     };
     assert_eq!(paste("V = '$$V'", "x' OR ''='").unwrap(), "V = 'x'' OR ''''='''");
     assert_eq!(paste("$$OPEN$$V'", "it's").unwrap(), "V = 'it''s'");
@@ -228,7 +228,7 @@ fn job(sketch: &str, url: Option<&str>, setup: &str) -> (tempfile::TempDir, Scra
     let root = tempfile::tempdir().unwrap();
     fs::write(root.path().join("job.xml"), crate::fixture::export(sketch)).unwrap();
     fs::create_dir(root.path().join("SrcFiles")).unwrap();
-    let scratch = Scratch::new(root.path(), url, &offcenter::sql::split(setup));
+    let scratch = Scratch::new(root.path(), url, &offcenter::internal::sql::split(setup));
     let arguments = ["run".into(), "job.xml".into()].into_iter().chain(scratch.arguments()).collect();
     (root, scratch, arguments)
 }

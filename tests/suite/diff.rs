@@ -107,7 +107,7 @@ fn order_and_encoding_are_noise() {
 
 #[test]
 fn sql_has_one_spelling() {
-    let canonical = offcenter::sql::canonical;
+    let canonical = offcenter::internal::sql::canonical;
     for (a, b, same) in [
         ("select a,b from t where (x=1) and ((y=2)) /* old */", "SELECT A, B\r\nFROM T WHERE X = 1 AND Y = 2", true),
         ("x = 1 and (y = 2 or z = 3)", "x = 1 and y = 2 or z = 3", false),
@@ -163,6 +163,7 @@ fn the_docs_show_the_samples_diff() {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_documented_lines_make_it_gits_diff_driver() {
     let root = root(BEFORE, AFTER);
     let block =

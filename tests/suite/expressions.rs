@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use bumpalo::Bump;
-use offcenter::expr::functions::FAMILIES;
-use offcenter::expr::*;
-use offcenter::value::{Date, PortType, Type, Value};
+use offcenter::internal::expr::FAMILIES;
+use offcenter::internal::expr::*;
+use offcenter::internal::value::{Date, PortType, Type, Value};
 
 const X: [Value; 4] = [Value::Integer(4), Value::Null, Value::Integer(1), Value::Integer(7)];
 
@@ -54,7 +54,7 @@ struct Rows<'a> {
 }
 
 impl<'a> Row<'a> for Rows<'a> {
-    fn port(&mut self, _index: usize) -> offcenter::expr::Cell<'a> {
+    fn port(&mut self, _index: usize) -> offcenter::internal::expr::Cell<'a> {
         Ok(self.context.arena.alloc(X[self.row]))
     }
 

@@ -4,8 +4,8 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use offcenter::connect::command::{Shell, Use};
-use offcenter::settings::{Commands, FileSetting, Parameters, Paths, Settings};
+use offcenter::internal::connect::{Shell, Use};
+use offcenter::internal::settings::{Commands, FileSetting, Parameters, Paths, Settings};
 
 use crate::fixture;
 use crate::support::offcenter;

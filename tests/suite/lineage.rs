@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use offcenter::engine::Report;
-use offcenter::lineage::{self, Column, Origin, Via};
-use offcenter::plan::Job;
-use offcenter::plan::normal::Subject;
-use offcenter::repository::{Mapping, ObjectKind, Repository, Session, Workflow, same_name};
-use offcenter::sample::{Home, Options, Sample};
-use offcenter::settings::Settings;
-use offcenter::value::{Owned, Value};
+use offcenter::internal::engine::Report;
+use offcenter::internal::lineage::{self, Column, Origin, Via};
+use offcenter::internal::plan::Job;
+use offcenter::internal::plan::Subject;
+use offcenter::internal::repository::{Mapping, ObjectKind, Repository, Session, Workflow, same_name};
+use offcenter::internal::sample::{Home, Options, Sample};
+use offcenter::internal::settings::Settings;
+use offcenter::internal::value::{Owned, Value};
 use rayon::prelude::*;
 
 use crate::support::Finished;
@@ -92,7 +92,7 @@ fn try_subject(repository: &Repository, subject: Subject, groups: usize) -> Opti
         }
         sample.datasets.files.iter().filter(|it| *it.1 == number).any(|(&(_, node), _)| {
             let node = &plan.graph[node];
-            let port = if let offcenter::plan::Transformation::Lookup(it) = &node.transformation {
+            let port = if let offcenter::internal::plan::Transformation::Lookup(it) = &node.transformation {
                 it.columns[column]
             } else {
                 column

@@ -9,9 +9,9 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use offcenter::diff::{Verdict, compare};
-use offcenter::repository::Repository;
-use offcenter::repository::vocabulary::{COMPILED, LAYOUT, NOISE};
+use offcenter::internal::diff::{Verdict, compare};
+use offcenter::internal::repository::Repository;
+use offcenter::internal::repository::{COMPILED, LAYOUT, NOISE};
 use rayon::prelude::*;
 use regex::Regex;
 

@@ -1,15 +1,17 @@
 //! What a bound plan holds.
 
-use offcenter::diagnostic::Result;
-use offcenter::expr::Op;
-use offcenter::plan::{self, FileTarget, Job, Node, Normalized, Plan, Source, Start, Target, Transformation, Writer};
-use offcenter::repository::Repository;
-use offcenter::settings::{Header, Layout, Settings};
-use offcenter::value::Type;
+use offcenter::Diagnostic;
+use offcenter::internal::expr::Op;
+use offcenter::internal::plan::{
+    self, FileTarget, Job, Node, Normalized, Plan, Source, Start, Target, Transformation, Writer,
+};
+use offcenter::internal::repository::Repository;
+use offcenter::internal::settings::{Header, Layout, Settings};
+use offcenter::internal::value::Type;
 
 use crate::check::{ORDERS, edit};
 
-fn try_bind(export: &str, settings: &str) -> Result<Plan> {
+fn try_bind(export: &str, settings: &str) -> Result<Plan, Diagnostic> {
     let root = tempfile::tempdir().unwrap();
     std::fs::write(root.path().join("export"), export).unwrap();
     std::fs::write(root.path().join("offcenter.toml"), settings).unwrap();

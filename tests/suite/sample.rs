@@ -184,3 +184,21 @@ fn diff_cuts_tables_down_to_the_rows_that_it_takes() {
         "{found}"
     );
 }
+
+#[test]
+fn options_that_would_do_nothing_are_refused() {
+    let directory = tempfile::tempdir().unwrap();
+    let sketch = "parameter $$LOW integer = 1\nsource in\n  K int\nexpression e < in\ntarget out < e";
+    fs::write(directory.path().join("job.xml"), fixture::export(sketch)).unwrap();
+    for (option, settings, message) in [
+        ("--rows=0", "", "zero"),
+        ("--param=$$LOV=2", "", "the nearest is $$LOW"),
+        ("--param=$$LOW=2", "[replace.ee]\nK = '1'", "[replace] names ee"),
+        ("--param=$$LOW=2", "[replace.'ss/e']\nK = '1'", "[replace] names ss/e"),
+    ] {
+        fs::write(directory.path().join("offcenter.toml"), settings).unwrap();
+        let done = offcenter(directory.path(), &["sample", "job.xml", "--out=root", option]);
+        assert!(done.status == 2 && done.stderr.contains(message), "{option}: {}", done.stderr);
+    }
+    assert!(offcenter(directory.path(), &["run", "job.xml"]).stderr.contains("[replace] names ss/e"));
+}

@@ -86,7 +86,7 @@ fn disorder(flow: &Flow<'_>, node: usize, needs_sort: bool) -> Option<String> {
                 Transformation::Source(Source::File(_)) if needs_sort => {
                     return Some(format!("nothing sorts the file {name}"));
                 }
-                Transformation::Opaque { .. } => {}
+                Transformation::Opaque => {}
                 _ => pending.push(sender),
             }
         }

@@ -2,7 +2,9 @@
 
 mod aggregator;
 mod counters;
+mod file_targets;
 mod files;
+mod flags;
 mod formulas;
 mod lookup;
 mod outputs;

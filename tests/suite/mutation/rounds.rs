@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::LazyLock;
 
-use offcenter::diff::{Effect, Verdict, untraced};
-use offcenter::repository::Repository;
+use offcenter::internal::diff::{Effect, Verdict, untraced};
+use offcenter::internal::repository::Repository;
 use rayon::prelude::*;
 use regex::Regex;
 
