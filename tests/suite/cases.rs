@@ -165,7 +165,9 @@ pub fn chosen() -> BTreeMap<String, Case> {
         let cases: BTreeMap<String, Case> = toml::from_str(&text).unwrap_or_else(|error| panic!("{file:?}: {error}"));
         all.extend(cases.iter().map(|(name, case)| (format!("{}: {name}", file.display()), case.inherit(&cases))));
     }
-    all.retain(|name, _| name.contains(&only));
+    // Their commands are written for a POSIX shell.
+    let has_commands = |case: &Case| case.arguments.iter().any(|it| it == "--allow-commands");
+    all.retain(|name, case| name.contains(&only) && (cfg!(unix) || !has_commands(case)));
     all
 }
 

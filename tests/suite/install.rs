@@ -68,7 +68,7 @@ fn the_library_runs_a_root_again_and_again() {
         let outcome = root.run(job, &[("$$NOTHING", "1")]).unwrap();
         let target = &outcome.sessions[0].targets[0];
         assert!(outcome.succeeded && (target.rows, target.files.len()) == (9, 3), "{outcome:?}");
-        assert!(outcome.warnings.concat().contains("$$NOTHING"));
+        assert!(outcome.warnings.concat().contains("$$nothing"));
     }
     assert_eq!(root.run(Job::Workflow("wf_absent"), &[]).unwrap_err().code, "missing-object");
 }

@@ -32,11 +32,11 @@ fn furnish(directory: &Path) {
     let export = names.into_iter().fold(fixture::export(JOB), rename);
     let exports = ["exports/nightly.xml", "job.xml", "wf.xml", "old.xml", "new.xml"].map(|name| (name, &*export));
     let data = "SrcFiles/orders.csv tables/orders.csv old.csv new.csv old/orders.out new/orders.out";
-    for (name, text) in exports.into_iter().chain(data.split(' ').map(|name| (name, ROWS))) {
+    let data = data.split(' ').map(|name| (name, ROWS)).chain([("theirs/report.csv", "1,2.50,1,1\n")]);
+    for (name, text) in exports.into_iter().chain(data) {
         fs::create_dir_all(directory.join(name).parent().unwrap()).unwrap();
         fs::write(directory.join(name), text).unwrap();
     }
-    fs::write(directory.join("old/report.csv"), "1,2.50,1,1\n").unwrap();
     for sample in fs::read_dir("samples").unwrap().map(|it| it.unwrap().path()) {
         offcenter(
             directory,
@@ -74,6 +74,8 @@ fn check(name: &str, page: &str) -> Vec<String> {
     let problem = |(line, shown): (&str, Vec<&str>)| {
         let line = line.split("  #").next().unwrap();
         let script = match line {
+            // The lines after it need its root.
+            _ if line.starts_with("offcenter snapshot") => line.split(" --connection").next().unwrap().into(),
             _ if ELSEWHERE.iter().any(|it| line.contains(it)) => format!("{line} --help"),
             _ if line.contains("--resume") => {
                 format!("mv SrcFiles away; {}; mv away SrcFiles; {line}", line.replace("--resume", ""))
