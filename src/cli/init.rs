@@ -18,6 +18,7 @@ const SERVICE: &str = r#"
 # What the Integration Service was set to. No export shows these, and they change results.
 [service]
 # name = "IS_PROD"                  # chooses a parameter file's [Service:...] section
+# code-page = "UTF-8"               # that of parameter files, such as "MS1252"
 # data-movement-mode = "unicode"    # or "ascii"
 # null-in-comparisons = "null"      # or "high", "low"
 # null-as-zero-in-aggregates = false

@@ -120,6 +120,12 @@ enum Status {
 
 /// Parses the arguments and runs one command.
 pub fn main() -> ExitCode {
+    // Past a limit on file size, a write then fails as on a full disk, and does not kill the run.
+    // SAFETY: ignoring a signal installs no handler.
+    #[cfg(unix)]
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+    }
     let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let is_pmcmd = |program: &str| {
         std::path::Path::new(program).file_stem().is_some_and(|name| name.eq_ignore_ascii_case("pmcmd"))

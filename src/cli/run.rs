@@ -29,6 +29,9 @@ pub struct Arguments {
     /// Continues the last run, which failed, without repeating its finished tasks
     #[arg(long)]
     resume: bool,
+    /// Lets --resume start a session again that has already committed or appended rows
+    #[arg(long, requires = "resume")]
+    resend: bool,
     /// Shows the first rows that leave this transformation or source, or that reach this target
     #[arg(long, value_name = "INSTANCE")]
     peek: Vec<String>,
@@ -92,7 +95,7 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<Status> {
     });
     let environment = environment(settings, progress, arguments.dry_run)?;
     let (paths, runner) = (environment.paths.clone(), Runner::new(repository, environment));
-    let order = Order { resume: arguments.resume.then_some(None), ..Order::default() };
+    let order = Order { resume: arguments.resume.then_some(None), resend: arguments.resend, ..Order::default() };
     if arguments.dry_run {
         return super::dry_run::report(&runner.dry_run(&job, order), arguments.output);
     }

@@ -15,7 +15,7 @@ use crate::diagnostic;
 use crate::plan::{self, Input, Job, Lookup, Source, TableDefinition, Target, Transformation, Writer};
 use crate::repository::Repository;
 use crate::sample::file_name;
-use crate::settings::{FILE_NAME, Paths, Purpose, STATE_DIRECTORY, Settings, secrets};
+use crate::settings::{FILE_NAME, Paths, Purpose, STATE_DIRECTORY, Settings, TextEncoding, secrets};
 use crate::sql::{self, Catalog, Engine, Kind};
 use crate::state::copy_tree;
 use crate::workflow::Survey;
@@ -121,24 +121,18 @@ impl Snapshot {
     fn files(&mut self, survey: &Survey) -> anyhow::Result<()> {
         let (real, copy) = (Paths::new(&self.real), Paths::new(&self.copy));
         let mut absent = Vec::new();
-        let mut transfer = |purpose, directory: &str, name: &str, is_list: bool| -> anyhow::Result<()> {
+        let mut transfer = |purpose, directory: &str, name: &str, list: Option<TextEncoding>| -> anyhow::Result<()> {
             let (from, to) = (real.resolve(purpose, directory, name)?, copy.resolve(purpose, directory, name)?);
             if !from.is_file() {
                 absent.push(format!("note: there is no {} to copy", from.display()));
                 return Ok(());
             }
             copy_tree(&from, &to)?;
-            if !is_list {
-                return Ok(());
-            }
-            let mut names = String::new();
-            for line in fs::read_to_string(&from)?
-                .trim_start_matches('\u{FEFF}')
-                .lines()
-                .map(str::trim)
-                .filter(|it| !it.is_empty())
-            {
-                let listed = real.resolve_listed(from.parent().unwrap_or(&from), line)?;
+            let Some(encoding) = list else { return Ok(()) };
+            // The mark outranks whatever code page the settings give the list.
+            let mut names = String::from(if encoding == TextEncoding::default() { "" } else { "\u{FEFF}\n" });
+            for line in crate::settings::listed_names(&fs::read(&from)?, encoding, from.display())? {
+                let listed = real.resolve_listed(from.parent().unwrap_or(&from), &line)?;
                 let name = listed.file_name().unwrap_or_default().to_string_lossy();
                 anyhow::ensure!(names.lines().all(|it| it != name), "{} lists two files named {name}", from.display());
                 copy_tree(&listed, &to.with_file_name(&*name))?;
@@ -147,11 +141,11 @@ impl Snapshot {
             Ok(fs::write(to, names)?)
         };
         for (plan, node) in survey.nodes() {
-            let (mut is_list, mut appends) = (false, false);
+            let (mut list, mut appends) = (None, false);
             match &node.transformation {
                 Transformation::Source(Source::File(source))
                 | Transformation::Lookup(Lookup { source: Source::File(source), .. }) => {
-                    is_list = source.input == Input::FileList;
+                    list = (source.input == Input::FileList).then_some(source.format.list_encoding);
                     if let Some(path) = &source.path {
                         let given = format!(
                             "SrcFiles/{}/{}",
@@ -184,7 +178,7 @@ impl Snapshot {
             for (purpose, file) in
                 node.transformation.needs().files.into_iter().filter(|it| it.0 != Purpose::Target || appends)
             {
-                transfer(purpose, &file.directory, &file.name, is_list)?;
+                transfer(purpose, &file.directory, &file.name, list)?;
             }
         }
         match &self.real.param_file {
@@ -195,7 +189,7 @@ impl Snapshot {
             None => survey
                 .parameter_files
                 .iter()
-                .try_for_each(|name| transfer(Purpose::ParameterFile, "", &self.real.parameters.expand(name), false))?,
+                .try_for_each(|name| transfer(Purpose::ParameterFile, "", &self.real.parameters.expand(name), None))?,
         }
         self.notes.extend(absent);
         Ok(())
@@ -204,8 +198,7 @@ impl Snapshot {
     /// Takes the settings that decide results, and none that lead outside the root.
     fn settings(&mut self) -> anyhow::Result<()> {
         let real = self.real.clone();
-        let old: Table =
-            fs::read_to_string(real.root.join(FILE_NAME)).unwrap_or_default().trim_start_matches('\u{FEFF}').parse()?;
+        let old: Table = crate::settings::file_text(&real.root)?.parse()?;
         self.file.extend(old.into_iter().filter(|(key, _)| ["service", "set", "replace"].contains(&key.as_str())));
         let exports = real.exports.iter().map(|it| Ok(std::path::absolute(it)?.to_string_lossy().into_owned()));
         self.file.insert("exports".into(), exports.collect::<anyhow::Result<Vec<_>>>()?.into());

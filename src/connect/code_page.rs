@@ -33,16 +33,10 @@ impl CodePage {
             let name = if name.starts_with("ebcdic") { "IBM037".into() } else { name.to_uppercase() };
             return Ok(Self::table(&name, |byte| characters[usize::from(byte)]));
         }
-        let label = match name.as_str() {
-            "" | "latin1" | "iso-8859-1" | "us-ascii" | "ascii" => return Ok(Self::bytes()),
-            "ms932" | "japansjis" => "shift_jis".into(),
-            "ms936" => "gbk".into(),
-            "ms949" => "euc-kr".into(),
-            "ms950" => "big5".into(),
-            "japaneuc" => "euc-jp".into(),
-            _ => name.strip_prefix("ms").map_or(name.clone(), |number| format!("windows-{number}")),
-        };
-        Encoding::for_label_no_replacement(label.as_bytes()).map(Self::of).ok_or_else(|| {
+        if ["", "latin1", "iso-8859-1", "us-ascii", "ascii"].contains(&name.as_str()) {
+            return Ok(Self::bytes());
+        }
+        crate::settings::encoding_named(&name).map(Self::of).ok_or_else(|| {
             Diagnostic::new("unsupported-code-page", format!("the code page {name} is not supported"))
                 .remedy("convert the file, and name its code page with --set INSTANCE.encoding=UTF-8")
         })

@@ -9,7 +9,7 @@ use super::command::{Command, Shell, Use};
 use super::remote::Server;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::plan::{FileName, FileSource, Input};
-use crate::settings::Purpose;
+use crate::settings::{Purpose, listed_names};
 use crate::state::Staging;
 
 /// A list is read whole, so a file of rows that is taken for one must not fill the memory.
@@ -81,8 +81,7 @@ impl Supply {
                     .directory(if directory.trim().is_empty() { "$PMSourceFileDir" } else { directory }, true)?,
                 From::Server(_) => PathBuf::new(),
             };
-            let text = supply.text(staging)?;
-            let names: Vec<_> = text.split(['\r', '\n']).map(str::trim).filter(|name| !name.is_empty()).collect();
+            let names = listed_names(&supply.whole(staging)?, source.format.list_encoding, &supply.name)?;
             if let From::Server(server) = &supply.from {
                 let beside = &supply.name[..supply.name.rfind('/').map_or(0, |at| at + 1)];
                 supplies.extend(names.iter().map(|name| Self {
@@ -100,20 +99,14 @@ impl Supply {
         Ok(supplies)
     }
 
-    fn text(&self, staging: &Staging) -> Result<String> {
-        let mut bytes = Vec::new();
-        self.open(staging)?
-            .take(LONGEST_LIST)
-            .read_to_end(&mut bytes)
-            .map_err(|error| unreadable(&self.name, error))?;
-        match encoding_rs::UTF_8.decode(&bytes) {
-            (text, _, false) if (bytes.len() as u64) < LONGEST_LIST => Ok(text.into_owned()),
-            _ => Err(Diagnostic::new(
-                "undecodable",
-                format!("{} is not a list of file names in UTF-8, under 256 MiB", self.name),
-            )
-            .remedy("if it holds the rows themselves, use --set INSTANCE.file-list=no")),
+    fn whole(&self, staging: &Staging) -> Result<Vec<u8>> {
+        let (mut bytes, mut stream) = (Vec::new(), self.open(staging)?.take(LONGEST_LIST + 1));
+        if stream.read_to_end(&mut bytes).map_err(|error| unreadable(&self.name, error))? as u64 <= LONGEST_LIST {
+            return Ok(bytes);
         }
+        let message = format!("the file list {} is larger than {} MiB", self.name, LONGEST_LIST >> 20);
+        Err(Diagnostic::new("file-too-large", message)
+            .remedy("if it holds the rows themselves, use --set INSTANCE.file-list=no"))
     }
 
     /// Its bytes, unpacked if its name ends in `.gz`.

@@ -78,6 +78,7 @@ fn concatenate<'a>(parts: &[Value<'a>], context: &Context<'a>) -> Outcome<'a> {
     if length == 0 && parts.iter().all(Value::is_null) {
         return Ok(Value::Null);
     }
+    super::functions::within_limit(length)?;
     let mut text = bumpalo::collections::String::with_capacity_in(length, context.arena);
     parts.iter().for_each(|part| text.push_str(part.text()));
     Ok(Value::String(text.into_bump_str()))

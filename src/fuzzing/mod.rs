@@ -10,7 +10,7 @@ pub use files::{cobol, delimited, fixed_width};
 
 use crate::connect::command::{Command, Shell, Use};
 use crate::expr::{self, Context, Language, Parameter, Scope, UserFunction, syntax};
-use crate::settings::{ParameterFile, Parameters, Paths, Position, Settings, decode_octal, secrets};
+use crate::settings::{ParameterFile, Parameters, Paths, Position, Service, Settings, decode_octal, secrets};
 use crate::value::date_format::DateFormat;
 use crate::value::{Date, Decimal, PortType, Type, Value, number};
 use crate::workflow::pmcmd::Request;
@@ -119,8 +119,9 @@ pub fn parameter_file(data: &[u8]) {
     secrets::forget();
     let worklets = ["wl".to_owned()];
     let position = Position { folder: "F", workflow: Some("wf"), worklets: &worklets, session: Some("s") };
+    let service = Service { name: Some("IS.ND:node".into()), ..Service::default() };
     let values = |bytes: &[u8]| {
-        let file = ParameterFile::decode(bytes, Some("IS.ND:node"), "p".as_ref());
+        let file = ParameterFile::decode(bytes, &service, "p".as_ref());
         file.map(|file| file.values(&position)).map_err(|problem| problem.code)
     };
     let found = values(data);

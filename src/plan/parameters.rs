@@ -14,20 +14,21 @@ use crate::value::{Date, Decimal, Owned, PortType, Type, Value, number};
 /// The code of a problem that giving a parameter its value would solve.
 pub const UNBOUND: &str = "unbound-parameter";
 
-/// After the session's own. `RR` takes four digits too.
-const DATE_FORMATS: [&str; 6] = [
-    "MM/DD/RR HH24:MI:SS.NS",
-    "MM/DD/RR HH24:MI:SS",
-    "MM/DD/RR",
-    "YYYY-MM-DD HH24:MI:SS",
-    "YYYY-MM-DD\"T\"HH24:MI:SS",
-    "YYYY-MM-DD",
-];
+/// Each may end in one of the times. They come before the session's format, since values are saved in the first.
+const DAYS: [&str; 3] = ["MM/DD/YYYY", "MM/DD/RR", "YYYY-MM-DD"];
+const TIMES: [&str; 2] = [" HH24:MI:SS.NS", "\"T\"HH24:MI:SS.NS"];
+
+fn read_date(field: &[u8], language: &Language, today: Date) -> Option<Date> {
+    let usual = DAYS.iter().flat_map(|day| TIMES.map(|time| format!("{day}{time}")));
+    // It would take the 13th of a month, when the 12th had been read as December.
+    let day_first = language.date_format.to_uppercase().replace(['/', '-', '.', ' '], "/").starts_with("DD/MM/");
+    let mut formats = usual.chain((!day_first).then(|| language.date_format.clone()));
+    formats.find_map(|format| DateFormat::compile(&format).ok()?.with_optional_time().read(field, today))
+}
 
 /// Reads a parameter's or a variable's value as its declared type.
 pub fn parse_value(variable: &Variable, text: &str, language: &Language, today: Date) -> Result<Owned> {
     let field = text.trim().as_bytes();
-    let date = |format: &str| DateFormat::compile(format).ok()?.read(field, today);
     let (value, expected) = match variable.ty.holds(language.high_precision) {
         Type::String | Type::Null => return Ok(Owned::String(text.into())),
         Type::Binary => return Ok(Owned::Binary(text.into())),
@@ -36,10 +37,7 @@ pub fn parse_value(variable: &Variable, text: &str, language: &Language, today: 
         Type::SmallInteger | Type::Integer | Type::Bigint => {
             (number::read_integer(field).map(Value::Integer), "a whole number")
         }
-        Type::Date => {
-            let mut formats = DATE_FORMATS.into_iter().chain([language.date_format.as_str()]);
-            (formats.find_map(date).map(Value::Date), "a date such as 01/31/2024 08:00:00")
-        }
+        Type::Date => (read_date(field, language, today).map(Value::Date), "a date such as 01/31/2024 08:00:00"),
     };
     let bad = || Diagnostic::new("bad-parameter", format!("the value of {} is not {expected}", variable.name));
     value.map(Owned::Plain).ok_or_else(|| bad().at(&variable.xml.place()))

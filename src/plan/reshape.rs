@@ -111,8 +111,10 @@ fn header(path: &Path, format: &FileFormat) -> Result<Vec<String>> {
     let bad =
         |why: String| Diagnostic::new("bad-setting", format!("cannot take columns from {}: {why}", path.display()));
     let delimiter = format.delimiters.bytes().next().unwrap_or(b',');
-    let reader = csv::ReaderBuilder::new().delimiter(delimiter).from_path(path);
-    let line = reader.and_then(|mut reader| reader.headers().cloned()).map_err(|error| bad(error.to_string()))?;
+    let file = std::fs::File::open(path).map_err(|error| bad(error.to_string()))?;
+    let text = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    let mut reader = csv::ReaderBuilder::new().delimiter(delimiter).from_reader(text);
+    let line = reader.headers().map_err(|error| bad(error.to_string()))?;
     let names = line
         .iter()
         .map(|name| name.trim_matches(|it| format.delimiters.contains(it)).trim().trim_start_matches('#').to_owned());

@@ -27,6 +27,8 @@ pub struct SessionCall<'r> {
     /// Those that do something, in the export's order.
     pub hooks: Vec<Hook>,
     pub stop_if_pre_session_command_fails: bool,
+    /// Its Recovery Strategy is Restart task, so it may send rows twice.
+    pub restarts: bool,
     /// The configuration object's, the session's and the task instance's, merged.
     pub(super) settings: SessionSettings,
     /// The start of every plan's problems.
@@ -57,6 +59,7 @@ impl<'r> SessionCall<'r> {
             parameter_file: String::new(),
             hooks: Vec::new(),
             stop_if_pre_session_command_fails: true,
+            restarts: false,
             settings: SessionSettings::default(),
             problems: Vec::new(),
         }
@@ -81,6 +84,7 @@ impl<'r> SessionCall<'r> {
         call.parameter_file = call.settings.properties.text(Property::ParameterFile).trim().into();
         let on_error = call.note(call.settings.properties.choice(Property::OnPreSessionError));
         call.stop_if_pre_session_command_fails = on_error != Some(OnError::Continue);
+        call.restarts = same_name(call.settings.properties.text(Property::RecoveryStrategy).trim(), "Restart task");
         let hooks: Vec<_> = call.settings.components.iter().map(|component| hook(repository, component)).collect();
         call.hooks = hooks.into_iter().filter_map(|hook| call.note(hook)?).collect();
         call.refuse(session);

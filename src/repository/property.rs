@@ -173,6 +173,7 @@ properties! {
     OverrideTracing "Override tracing" = "None",
     DynamicPartitioning "Dynamic Partitioning" = "Disabled",
     CustomProperties "Custom Properties" = "",
+    RecoveryStrategy "Recovery Strategy" = "Fail task and continue workflow",
     OnPreSessionError "On Pre-session command task error" = "Stop",
 
     FailIfAnyCommandFails "Fail task if any command fails" | "Run if previous completed" = "NO",

@@ -31,7 +31,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::engine::Report;
 use crate::plan::{self, Job, Plan, SessionCall, Start, TaskGraph, TaskKind};
 use crate::repository::{Repository, Step};
-use crate::settings::{FILE_NAME, Parameters, Paths, Purpose, Settings, secrets};
+use crate::settings::{Parameters, Paths, Purpose, Settings, secrets};
 
 /// All rows are held in memory.
 pub const MOST_ROWS: usize = 100_000;
@@ -178,9 +178,8 @@ impl<'r> Sample<'r> {
             now,
             ..Settings::default()
         };
-        let text = given.root.is_absolute().then(|| std::fs::read_to_string(given.root.join(FILE_NAME)).ok()).flatten();
-        let mut inherited: toml::Table =
-            text.unwrap_or_default().trim_start_matches('\u{FEFF}').parse().unwrap_or_default();
+        let text = given.root.is_absolute().then(|| crate::settings::file_text(&given.root).ok()).flatten();
+        let mut inherited: toml::Table = text.unwrap_or_default().parse().unwrap_or_default();
         inherited.retain(|key, _| ["service", "set", "replace"].contains(&key));
         let (sessions, datasets, reports, global, commands, awaited, constants) = Default::default();
         let mut sample =

@@ -1,6 +1,6 @@
 //! The layout of a flat file, which an export declares and `--set` overrides.
 
-use super::LineEnding;
+use super::{LineEnding, TextEncoding};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
@@ -23,6 +23,8 @@ pub struct FileFormat {
     pub layout: Layout,
     /// PowerCenter's name, such as `MS1252`.
     pub code_page: String,
+    /// That of a list of such files.
+    pub list_encoding: TextEncoding,
     /// With octal escapes decoded.
     pub delimiters: String,
     /// The delimiters are one string, not a set.
@@ -57,6 +59,7 @@ impl Default for FileFormat {
         Self {
             layout: Layout::Delimited,
             code_page: "UTF-8".into(),
+            list_encoding: TextEncoding::default(),
             delimiters: ",".into(),
             delimiters_as_and: false,
             consecutive_delimiters_as_one: false,

@@ -58,6 +58,7 @@ keys! { |format, options, value|
     "directory" => options.directory, value.into();
     "name" => (options.name, options.stamped), (value.into(), true);
     "file-list" => options.is_list, switch(value)?;
+    "list-encoding" => format.list_encoding, value.to_owned().try_into()?;
     "command" => options.command, text(value);
     "connection" => options.connection, text(value);
     "transfer-mode" => options.ascii_transfer, choose(value, &[("ascii", true), ("binary", false)])?;

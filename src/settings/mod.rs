@@ -9,6 +9,7 @@ mod parameters;
 mod paths;
 pub mod secrets;
 mod service;
+mod text;
 mod toml_file;
 
 use std::collections::BTreeMap;
@@ -22,7 +23,8 @@ pub use parameter_file::{ParameterFile, Position};
 pub use parameters::Parameters;
 pub use paths::{Paths, Purpose, STATE_DIRECTORY, is_anchored, is_url, match_case};
 pub use service::{DataMovement, LineEnding, NullComparison, Service};
-pub use toml_file::{FILE_NAME, parse_memory_limit, parse_now};
+pub use text::{SERVICE_CODE_PAGE, TextEncoding, encoding_named, listed_names};
+pub use toml_file::{FILE_NAME, file_text, parse_memory_limit, parse_now};
 
 use crate::diagnostic::Result;
 use crate::value::Date;

@@ -1,10 +1,14 @@
 //! Parameter files, and which of their sections apply where.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
-use super::{FILE_NAME, Parameters};
+use super::{FILE_NAME, Parameters, SERVICE_CODE_PAGE, Service};
 use crate::diagnostic::{Diagnostic, Result};
+
+const LARGEST: u64 = 64 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct ParameterFile {
@@ -44,22 +48,33 @@ impl Position<'_> {
     }
 }
 
+fn is_name(name: &str) -> bool {
+    name.contains('$') && !name.contains(['#', ' ', ';', '*', '/']) && !name.starts_with('-')
+}
+
 impl ParameterFile {
-    /// Reads UTF-8, or whatever a byte-order mark says.
-    pub fn read(path: &Path, service: Option<&str>) -> Result<Self> {
-        let bytes = std::fs::read(path).map_err(|error| Diagnostic::io("read the parameter file", path, &error))?;
+    pub fn read(path: &Path, service: &Service) -> Result<Self> {
+        let mut bytes = Vec::new();
+        let size = File::open(path).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes));
+        if size.map_err(|error| Diagnostic::io("read the parameter file", path, &error))? as u64 > LARGEST {
+            let message = format!("the parameter file {} is larger than {} MiB", path.display(), LARGEST >> 20);
+            return Err(Diagnostic::new("file-too-large", message));
+        }
         Self::decode(&bytes, service, path)
     }
 
-    pub(crate) fn decode(bytes: &[u8], service: Option<&str>, path: &Path) -> Result<Self> {
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    pub(crate) fn decode(bytes: &[u8], service: &Service, path: &Path) -> Result<Self> {
+        let (text, malformed) = service.code_page.lossy(bytes);
         // A comment may hold any bytes.
-        let spoiled = |line: &str| malformed && line.contains('\u{FFFD}') && line.trim_start().starts_with(['$', '[']);
-        match text.lines().position(spoiled) {
-            None => Self::parse(&text).for_service(service, path),
+        let counts = |line: &str| {
+            line.trim_start().starts_with('[') || line.split_once('=').is_some_and(|(name, _)| is_name(name.trim()))
+        };
+        let spoiled = |line: &str| (line.contains('\0') || malformed && line.contains('\u{FFFD}')) && counts(line);
+        match text.replace("\r\n", "\n").split(['\n', '\r']).position(spoiled) {
+            None => Self::parse(&text).for_service(service.name.as_deref(), path),
             Some(line) => {
-                let message = format!("line {} of the parameter file {} is not UTF-8", line + 1, path.display());
-                Err(Diagnostic::new("undecodable", message).remedy("save it as UTF-8"))
+                let what = format!("line {} of the parameter file {}", line + 1, path.display());
+                Err(service.code_page.refuse(what).remedy(SERVICE_CODE_PAGE))
             }
         }
     }
@@ -106,9 +121,8 @@ impl ParameterFile {
     }
 
     fn add(&mut self, name: &str, value: &str) {
-        let is_name = name.contains('$') && !name.contains(['#', ' ', ';', '*', '/']) && !name.starts_with('-');
         match self.sections.last_mut() {
-            _ if !is_name || value.is_empty() || value.eq_ignore_ascii_case("<null>") => {}
+            _ if !is_name(name) || value.is_empty() || value.eq_ignore_ascii_case("<null>") => {}
             None => self
                 .ignored
                 .push(format!("{name} stands above the first heading, so it is ignored; put [Global] over it")),

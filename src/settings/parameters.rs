@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::secrets;
 
+/// Each start of a word is looked up, so a long word must not cost its length squared.
+const LONGEST_NAME: usize = 1024;
+
 /// Names have their `$` or `$$`, and match without regard to case. A mapplet's are `mapplet.$$name`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Parameters {
@@ -87,7 +90,7 @@ impl Parameters {
             let end = word.map_or(rest.len(), |length| dollars + length);
             // `$P` is not the start of a service variable.
             let shortest = if rest.starts_with("$PM") { end.min(4) } else { dollars + 1 };
-            let known = (shortest..=end)
+            let known = (shortest..=end.min(LONGEST_NAME))
                 .rev()
                 .find_map(|length| rest.get(..length).and_then(|name| Some((name, self.get(name)?))));
             let pasted = paste(&rest[..end], known);

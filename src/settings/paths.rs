@@ -198,12 +198,12 @@ impl Paths {
     }
 
     /// The files that a list in `directory` names. A relative name stays under that directory.
-    pub fn resolve_list(&self, directory: &Path, names: &[&str]) -> Result<Vec<PathBuf>> {
+    pub fn resolve_list(&self, directory: &Path, names: &[String]) -> Result<Vec<PathBuf>> {
         // For a long list, reading the directory once is quicker than asking for each file.
         let entries = (names.len() > 64).then(|| std::fs::read_dir(directory).ok()).flatten().into_iter().flatten();
         let present: hashbrown::HashSet<String> =
             entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
-        let resolve = |&name: &&str| match present.contains(name) {
+        let resolve = |name: &String| match present.contains(name) {
             true => Ok(directory.join(name)),
             false => self.resolve_listed(directory, name),
         };
@@ -316,8 +316,11 @@ impl Paths {
 
     /// An export that could write the settings could allow its own commands.
     pub fn guard(&self, path: &Path) -> Result<()> {
-        let reserved =
-            |name: &std::ffi::OsStr| name.eq_ignore_ascii_case(FILE_NAME) || name.eq_ignore_ascii_case(STATE_DIRECTORY);
+        let reserved = |name: &std::ffi::OsStr| {
+            // Windows drops the dots and blanks that end a name.
+            let name = name.to_string_lossy().to_lowercase();
+            [FILE_NAME, STATE_DIRECTORY].contains(&name.trim_end_matches(['.', ' ']))
+        };
         match path.strip_prefix(&self.root).ok().and_then(|relative| relative.iter().next()) {
             Some(first) if reserved(first) => {
                 Err(Diagnostic::new("bad-path", format!("an export may not write {}", path.display())))

@@ -11,6 +11,8 @@ use crate::value::Date;
 pub struct Service {
     /// Chooses among the `[Service:...]` sections of a parameter file. It may end in `.ND:node`.
     pub name: Option<String>,
+    /// That of parameter files and SQL scripts.
+    pub code_page: super::TextEncoding,
     pub data_movement_mode: DataMovement,
     pub null_in_comparisons: NullComparison,
     pub null_as_zero_in_aggregates: bool,

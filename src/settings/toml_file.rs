@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{ByInstance, Commands, FileSetting, Service, Settings, is_url};
+use super::{ByInstance, Commands, FileSetting, Service, Settings, TextEncoding, is_url};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::value::Date;
 
@@ -51,14 +51,8 @@ impl Settings {
         let root = std::path::absolute(root).map_err(|error| Diagnostic::io("find", root, &error))?;
         let path = root.join(FILE_NAME);
         let bad = |why: String| Diagnostic::new("bad-setting", format!("{}: {why}", path.display()));
-        let file: File = match std::fs::read(&path) {
-            Ok(bytes) => match encoding_rs::UTF_8.decode(&bytes) {
-                (text, _, false) => toml::from_str(&text).map_err(|error| bad(describe(&error, &text)))?,
-                _ => return Err(bad("it is not UTF-8".into())),
-            },
-            Err(error) if error.kind() == ErrorKind::NotFound => File::default(),
-            Err(error) => return Err(Diagnostic::io("read", &path, &error)),
-        };
+        let written = file_text(&root)?;
+        let file: File = toml::from_str(&written).map_err(|error| bad(describe(&error, &written)))?;
         let under_root = |path: PathBuf| if is_url(&path.to_string_lossy()) { path } else { root.join(path) };
         let by_name = |map: BTreeMap<String, PathBuf>| map.into_iter().map(|(k, v)| (k, under_root(v))).collect();
         let mut settings = Self {
@@ -103,6 +97,16 @@ impl Settings {
         let (instance, key) = split(address)?;
         self.file_settings.0.push((instance.into(), FileSetting::parse(key, value)?));
         Ok(())
+    }
+}
+
+/// The text of a root's settings, which is empty if it has no file.
+pub fn file_text(root: &Path) -> Result<String> {
+    let path = root.join(FILE_NAME);
+    match std::fs::read(&path) {
+        Ok(bytes) => TextEncoding::default().decode(&bytes, path.display()).map_err(|it| it.remedy("save it as UTF-8")),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+        Err(error) => Err(Diagnostic::io("read", &path, &error)),
     }
 }
 

@@ -18,7 +18,8 @@ use crate::value::Date;
 
 /// Trees are walked by recursion, and a chain of operators is as deep as it is long.
 pub(super) const LONGEST: usize = 1 << 20;
-const STACK: usize = 1 << 30;
+const DEEPEST: usize = 4000;
+const STACK: usize = 128 << 20;
 
 /// The tables of the database that a statement is rewritten for.
 pub trait Catalog: Send {
@@ -56,6 +57,31 @@ impl sqlparser::ast::Visitor for CommonTables {
     }
 }
 
+/// Breaks where a tree is too deep.
+struct Depth(usize);
+
+impl sqlparser::ast::Visitor for Depth {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+        let mut chain = std::iter::successors(Some(&*query.body), |body| match body {
+            SetExpr::SetOperation { left, .. } => Some(left),
+            _ => None,
+        });
+        chain.nth(DEEPEST).map_or(Continue(()), |_| ControlFlow::Break(()))
+    }
+
+    fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
+        self.0 += 1;
+        if self.0 > DEEPEST { ControlFlow::Break(()) } else { Continue(()) }
+    }
+
+    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
+        self.0 -= 1;
+        Continue(())
+    }
+}
+
 pub(super) fn refuse<T>(what: impl std::fmt::Display) -> Result<T> {
     Err(Diagnostic::new("unsupported-sql", format!("{what} cannot be rewritten for this database")).remedy(
         "reach the original database through odbc:, or write the SQL for this one and set as-written under [database.NAME]",
@@ -70,6 +96,11 @@ pub(super) fn raw(text: String) -> Expr {
 pub(super) fn parse(text: &str) -> Result<Statement> {
     let mut parsed = Parser::parse_sql(&Exported, text)
         .map_err(|error| Diagnostic::new("sql-syntax", format!("the SQL cannot be read: {error}")))?;
+    if sqlparser::ast::Visit::visit(&parsed, &mut Depth(0)).is_break() {
+        // Dropping it is a recursion too.
+        std::mem::forget(parsed);
+        return refuse(format_args!("a chain of more than {DEEPEST} operators"));
+    }
     if parsed.len() == 1 { Ok(parsed.remove(0)) } else { refuse("a text that is not one statement") }
 }
 

@@ -171,6 +171,10 @@ impl Store {
             for table in ["tasks WHERE run", "runs WHERE id"] {
                 transaction.execute(&format!("DELETE FROM {table} IN ({old})"), params![run.name, run.folder, KEPT])?;
             }
+            // Killed runs leave their locks. None is being made now, since this transaction is the only one.
+            let locks = std::fs::read_dir(self.directory.join("runs")).into_iter().flatten().flatten();
+            let ids = locks.filter_map(|lock| lock.file_name().to_str()?.parse().ok());
+            ids.filter(|&id| !self.is_alive(id)).for_each(|id| _ = std::fs::remove_file(self.lock_path(id)));
             let path = self.lock_path(run.id);
             let lock = File::create(&path).and_then(|lock| lock.lock().map(|()| lock));
             lock.map(|lock| Ok(Alive(path, lock)))
@@ -210,6 +214,15 @@ impl Store {
         self.write(|transaction| {
             let mut statement = transaction.prepare_cached("REPLACE INTO tasks VALUES (?, ?, ?)")?;
             notes.iter().try_for_each(|(path, note)| statement.execute(params![run, path, json(note)]).map(drop))
+        })
+    }
+
+    /// The paths under which a run has this note.
+    pub fn paths_noted(&self, run: i64, note: &serde_json::Value) -> Result<Vec<String>> {
+        self.read(|connection| {
+            let mut statement =
+                connection.prepare("SELECT path FROM tasks WHERE run = ? AND record = ? ORDER BY path")?;
+            statement.query_map(params![run, json(note)], |row| row.get(0))?.collect()
         })
     }
 

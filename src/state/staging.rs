@@ -134,7 +134,7 @@ impl Staging {
         recover_locked(&self.root)?;
         let mut targets: Vec<_> = files.staged.iter().map(|(target, staged)| (target.clone(), staged.is_new)).collect();
         targets.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
-        let _locks = lock_directories(files.shelves.values().map(|(directory, _)| directory.as_path()).collect());
+        let _locks = files.lock_directories();
         let mut renames = Vec::new();
         for (target, is_new) in targets {
             let whole = files.whole(&target, &self.area)?;
@@ -149,6 +149,20 @@ impl Staging {
 }
 
 impl Files {
+    /// Keeps out runs under other roots, where the file system can lock a directory.
+    fn lock_directories(&self) -> Vec<File> {
+        // Each takes a file handle. Those with appends come first, since only they could lose rows.
+        const MOST: usize = 32;
+        let appended = self.staged.iter().filter(|(_, staged)| staged.keeps_old).filter_map(|(path, _)| path.parent());
+        let all: BTreeSet<&Path> = self.shelves.values().map(|(directory, _)| directory.as_path()).collect();
+        let mut chosen = BTreeSet::new();
+        for directory in BTreeSet::from_iter(appended).into_iter().chain(all) {
+            chosen.extend((chosen.len() < MOST).then_some(directory));
+        }
+        // The order prevents deadlock.
+        chosen.into_iter().filter_map(|path| File::open(path).ok().filter(|file| file.lock().is_ok())).collect()
+    }
+
     /// The target's real path, and an unused staged name on its file system.
     fn next_part(&mut self, target: &Path, area: &Area) -> io::Result<(PathBuf, PathBuf)> {
         let (Some(directory), Some(name)) = (target.parent(), target.file_name()) else {
@@ -200,13 +214,6 @@ fn real_path(path: &Path) -> io::Result<PathBuf> {
         let (directory, name) = path.parent().zip(path.file_name()).ok_or(error)?;
         Ok(fs::canonicalize(directory)?.join(name))
     })
-}
-
-/// Keeps out runs under other roots, where the file system can lock a directory. The order prevents deadlock.
-fn lock_directories(directories: BTreeSet<&Path>) -> Vec<File> {
-    // Past this many, the process could run out of file handles.
-    const MOST: usize = 128;
-    directories.into_iter().take(MOST).filter_map(|path| File::open(path).ok().filter(|f| f.lock().is_ok())).collect()
 }
 
 #[cfg(unix)]

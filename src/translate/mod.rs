@@ -94,6 +94,9 @@ fn check_service(service: &Service) -> Result<()> {
 
 pub fn translate(runner: &Runner, job: &Job<'static>, platform: Platform) -> Result<Project> {
     let (settings, mut survey) = (&runner.environment.settings, Survey::default());
+    if let Job::Workflow(workflow) = job {
+        workflow.problems.iter().find(|it| it.code == "too-complex").cloned().map_or(Ok(()), Err)?;
+    }
     survey.add(runner, job)?;
     let (current, parameters, written, lists, landings, landed_names, models) = Default::default();
     let (scalars, databases) = (scalar::Scalars::new(platform), databases::Databases::new(platform, settings.clone()));

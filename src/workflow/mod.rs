@@ -10,6 +10,7 @@ mod parameter_names;
 mod parameters;
 pub mod pmcmd;
 mod preflight;
+mod resume;
 mod run;
 mod scheduler;
 mod session;
@@ -43,6 +44,8 @@ pub struct Order {
     pub alone: bool,
     /// It continues the latest run, or this one.
     pub resume: Option<Option<i64>>,
+    /// A resumed session may send again the rows that it had already left in its targets.
+    pub resend: bool,
     /// How long to wait for a run that may not overlap with it. `None` is for ever.
     pub patience: Option<Duration>,
 }

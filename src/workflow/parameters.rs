@@ -88,7 +88,7 @@ impl Run {
         known: &Parameters,
     ) -> Result<Vec<(PathBuf, ParameterFile)>> {
         let settings = self.settings();
-        let read = |path: PathBuf| match ParameterFile::read(&path, settings.service.name.as_deref()) {
+        let read = |path: PathBuf| match ParameterFile::read(&path, &settings.service) {
             Ok(file) => Ok((path, file)),
             Err(problem) => {
                 Err(if problem.remedy.is_some() { problem } else { problem.remedy("name the file with --param-file") })

@@ -49,7 +49,7 @@ impl Answer {
 
     pub fn refused(problems: &[Diagnostic]) -> Self {
         let code = match problems.first().map(|problem| problem.code) {
-            Some("nothing-to-resume") => CANNOT_RECOVER,
+            Some("nothing-to-resume" | "would-repeat-rows") => CANNOT_RECOVER,
             _ => FAILED,
         };
         Self::error(code, problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("\nERROR: "))
@@ -103,6 +103,7 @@ impl Runner {
             start_at: request.task_path(),
             alone: request.action == Action::StartTask,
             resume: (request.action == Action::Recover).then_some(request.run),
+            resend: false,
             patience: Some(if request.trusted { Duration::ZERO } else { LAST_ROUND }),
         };
         Ok((job, order))

@@ -58,6 +58,9 @@ impl Run {
                 let message = format!("run {} was given a value for {name}, and this one is not", record.id);
                 return Err(Diagnostic::new("unbound-parameter", message).remedy("repeat its --param options"));
             }
+            if !order.resend {
+                super::resume::check(&runner.environment.store, record.id)?;
+            }
             order.parameter_file = order.parameter_file.or(record.parameter_file.clone());
             (order.start_at, order.alone) = (record.start_at.clone(), record.alone);
         }

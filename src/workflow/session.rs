@@ -106,7 +106,7 @@ impl Run {
         let environment =
             Environment { stop: parent.stop.clone(), owner: owner.clone(), ..self.runner.environment.clone() };
         let mut report = match plan.problems.first().cloned().or_else(|| commands(Moment::Before, parameters)) {
-            None => engine::run(plan, &environment),
+            None => self.noting_rows(call, plan, &parent.path(&call.name), || engine::run(plan, &environment)),
             failure => engine::Report { failure, ..engine::Report::default() },
         };
         let finals = final_values(plan, &mut report);

@@ -16,10 +16,13 @@ impl Finished {
 
 /// Runs `offcenter` with `directory` as its current directory and root.
 pub fn offcenter(directory: &Path, arguments: &[&str]) -> Finished {
-    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_offcenter"));
-    let output = command.current_dir(directory).env_remove("OFFCENTER_ROOT").args(arguments).output().unwrap();
+    finish(std::process::Command::new(env!("CARGO_BIN_EXE_offcenter")).args(arguments), directory)
+}
+
+pub fn finish(command: &mut std::process::Command, directory: &Path) -> Finished {
+    let output = command.current_dir(directory).env_remove("OFFCENTER_ROOT").output().unwrap();
     Finished {
-        status: output.status.code().expect("offcenter was killed by a signal"),
+        status: output.status.code().unwrap_or_else(|| panic!("{command:?} ended with {}", output.status)),
         stdout: String::from_utf8(output.stdout).unwrap(),
         stderr: String::from_utf8(output.stderr).unwrap(),
     }

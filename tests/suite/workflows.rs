@@ -2,16 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Child, Command};
 
 use serde::Deserialize;
 
-use crate::fixture;
+use crate::roots::{eventually, read, root, spawn, write};
 use crate::support::offcenter;
-
-/// What a script has unless it sketches a source of its own.
-const COPY: &str = "source in\n  N int\ntarget out < in\n  @session.Append if Exists = YES\n";
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -32,28 +28,6 @@ struct Step {
     /// Whole files. A name that ends in `*` joins all that start so.
     files: BTreeMap<String, String>,
     contains: BTreeMap<String, Vec<String>>,
-}
-
-fn root(sketch: &str) -> tempfile::TempDir {
-    let root = tempfile::tempdir().unwrap();
-    let mapping = if sketch.contains("source ") { "" } else { COPY };
-    write(root.path(), "export.xml", &fixture::export(&format!("{mapping}{sketch}")));
-    write(root.path(), "offcenter.toml", "exports = ['export.xml']\n");
-    write(root.path(), "SrcFiles/in.csv", "1\n");
-    root
-}
-
-fn write(root: &Path, name: &str, text: &str) {
-    std::fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
-    std::fs::write(root.join(name), text).unwrap();
-}
-
-fn read(root: &Path, name: &str) -> String {
-    let Some(directory) = name.strip_suffix('*') else {
-        return std::fs::read_to_string(root.join(name)).unwrap_or_default();
-    };
-    let entries = std::fs::read_dir(root.join(directory)).into_iter().flatten().flatten();
-    entries.map(|entry| std::fs::read_to_string(entry.path()).unwrap()).collect()
 }
 
 fn faults(script: &Script) -> Vec<String> {
@@ -95,33 +69,13 @@ fn scripts() {
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
-fn spawn(root: &Path, arguments: &[&str]) -> Child {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_offcenter"));
-    command
-        .current_dir(root)
-        .env_remove("OFFCENTER_ROOT")
-        .args(arguments)
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap()
-}
-
-fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let since = Instant::now();
-    while !holds() {
-        assert!(since.elapsed() < Duration::from_secs(60), "{what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
-
 const NUMBERED: &str =
     "source in\n  N int\nsequence q\ntarget out < in, q\n  NEXTVAL, N\n  @session.Append if Exists = YES\n";
 
 #[test]
 fn concurrent_runs_share_a_sequence_and_a_target() {
     let root = root(NUMBERED);
-    write(root.path(), "SrcFiles/in.csv", &"1\n".repeat(3000));
+    write(root.path(), "SrcFiles/in.csv", "1\n".repeat(3000));
     let runs: Vec<Child> = (0..4).map(|_| spawn(root.path(), &["run", "--session=s"])).collect();
     runs.into_iter().for_each(|mut run| assert!(run.wait().unwrap().success()));
     assert_eq!(read(root.path(), "TgtFiles/out.csv").lines().collect::<std::collections::HashSet<_>>().len(), 12_000);
@@ -200,7 +154,7 @@ fn an_email_reaches_the_smtp_server() {
     write(
         root.path(),
         "offcenter.toml",
-        &format!("exports = ['export.xml']\n[email]\nsmtp = 'smtp://127.0.0.1:{port}'"),
+        format!("exports = ['export.xml']\n[email]\nsmtp = 'smtp://127.0.0.1:{port}'"),
     );
     let run = offcenter(root.path(), &["run"]);
     assert_eq!((run.status, run.stderr.as_str()), (0, ""));

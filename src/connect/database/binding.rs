@@ -118,7 +118,7 @@ impl Binding {
             let mut driver: Box<dyn Driver> = match &self.location {
                 Location::Sqlite(file) => Box::new(sqlite::Sqlite::open(Some(file), writes)?),
                 Location::Csv(directory) => {
-                    Box::new(csv_directory::CsvDirectory::open(directory, writes, definitions)?)
+                    Box::new(csv_directory::CsvDirectory::open(&self.settings.root, directory, writes, definitions)?)
                 }
                 Location::Postgres(url) => Box::new(postgres::Postgres::open(url, self.options.schema.as_deref())?),
                 #[cfg(feature = "odbc")]

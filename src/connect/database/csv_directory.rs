@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use super::csv_file::{CsvFile, unreadable};
 use super::sqlite::{Sqlite, cell, error};
 use super::values::{from_hex, read_date, spell};
 use super::writer::Change;
@@ -12,12 +13,14 @@ use super::{Applied, Driver, Receiver, create_statement, declared, failed};
 use crate::connect::flat_file::write_plain;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::plan::{TableColumn, TableDefinition};
-use crate::settings::match_case;
+use crate::settings::{STATE_DIRECTORY, match_case};
 use crate::sql::{Catalog, Kind, mentions, quoted};
+use crate::state::{self, Existing, Staging};
 use crate::value::{PortType, Type, Value, number};
 
 pub struct CsvDirectory {
     sqlite: Sqlite,
+    root: PathBuf,
     directory: PathBuf,
     definitions: Vec<TableDefinition>,
     /// By lower-case name: each table's file, and whether it may have changed.
@@ -26,10 +29,6 @@ pub struct CsvDirectory {
     misfits: Vec<(String, String, Diagnostic)>,
     /// Sessions that write take turns.
     _lock: Option<File>,
-}
-
-fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Diagnostic {
-    Diagnostic::new("bad-table-file", format!("{}: {cause}", path.display()))
 }
 
 /// The type of a column that no definition describes, from its values so far and one more.
@@ -49,18 +48,23 @@ fn narrowed(ty: Type, text: &str) -> Type {
 }
 
 impl CsvDirectory {
-    pub fn open(directory: &Path, writes: bool, definitions: Vec<TableDefinition>) -> Result<Self> {
+    pub fn open(root: &Path, directory: &Path, writes: bool, definitions: Vec<TableDefinition>) -> Result<Self> {
         let lock = || {
             fs::create_dir_all(directory)?;
             let file = File::create(directory.join(".lock"))?;
             file.lock().map(|()| file)
         };
         let _lock = writes.then(lock).transpose().map_err(|error| Diagnostic::io("lock", directory, &error))?;
+        if writes && root.join(STATE_DIRECTORY).is_dir() {
+            // The last holder of the lock may have been killed between two tables.
+            state::recover(root)?;
+        }
         if !directory.is_dir() {
             return Err(failed(format!("there is no directory {}", directory.display())));
         }
         Ok(Self {
             sqlite: Sqlite::open(None, true)?,
+            root: root.into(),
             directory: directory.into(),
             definitions,
             tables: BTreeMap::new(),
@@ -75,14 +79,7 @@ impl CsvDirectory {
     }
 
     fn columns(&self, name: &str, path: &Path) -> Result<Vec<TableColumn>> {
-        let mut reader = csv::Reader::from_path(path).map_err(|cause| unreadable(path, cause))?;
-        let header = reader.headers().map_err(|cause| unreadable(path, cause))?.clone();
-        if header.len() == 1 && header[0].contains([';', '\t', '|']) {
-            return Err(unreadable(path, "its header is not separated by commas"));
-        }
-        if header.iter().any(|name| name.trim().is_empty()) {
-            return Err(unreadable(path, "its first line is not a header with a name for each column"));
-        }
+        let mut file = CsvFile::open(path)?;
         let unknown = |name: &str| {
             let ty = PortType { datatype: Type::Null, precision: 0, scale: 0 };
             TableColumn { name: name.into(), ty, unbounded: true, nullable: true, key: false }
@@ -91,11 +88,10 @@ impl CsvDirectory {
             name: own.into(),
             ..self.defined(name, own).cloned().unwrap_or_else(|| unknown(own))
         };
-        let mut columns: Vec<_> = header.iter().map(str::trim).map(column).collect();
+        let mut columns: Vec<_> = file.names.iter().map(String::as_str).map(column).collect();
         let undefined: Vec<usize> = (0..columns.len()).filter(|&at| columns[at].ty.datatype == Type::Null).collect();
-        for record in reader.records().take_while(|_| !undefined.is_empty()) {
-            let record = record.map_err(|cause| unreadable(path, cause))?;
-            undefined.iter().for_each(|&at| columns[at].ty.datatype = narrowed(columns[at].ty.datatype, &record[at]));
+        while !undefined.is_empty() && file.advance()? {
+            undefined.iter().for_each(|&at| columns[at].ty.datatype = narrowed(columns[at].ty.datatype, &file.row[at]));
         }
         Ok(columns)
     }
@@ -111,11 +107,10 @@ impl CsvDirectory {
         let mut insert = connection
             .prepare(&format!("INSERT INTO {} VALUES ({})", quoted(name), vec!["?"; columns.len()].join(",")))
             .map_err(bad)?;
-        let mut reader = csv::Reader::from_path(path).map_err(|cause| unreadable(path, cause))?;
-        let (mut record, mut room) = (csv::StringRecord::new(), Vec::new());
-        while reader.read_record(&mut record).map_err(|cause| unreadable(path, cause))? {
-            let line = record.position().map_or(0, csv::Position::line);
-            for ((number, text), column) in (1..).zip(&record).zip(&columns) {
+        let (mut file, mut room) = (CsvFile::open(path)?, Vec::new());
+        while file.advance()? {
+            let line = file.line();
+            for ((number, text), column) in (1..).zip(&file.row).zip(&columns) {
                 let bytes = (column.ty.datatype == Type::Binary).then(|| from_hex(text.as_bytes())).flatten();
                 let value = match column.ty.datatype {
                     _ if text.is_empty() => Some(Value::Null),
@@ -150,7 +145,7 @@ impl CsvDirectory {
         named.map_or(Ok(()), |(.., problem)| Err(problem.clone()))
     }
 
-    fn save(&mut self, name: &str, path: &Path) -> Result<()> {
+    fn save(&mut self, name: &str, path: &Path, staging: &Staging) -> Result<()> {
         let names: Vec<String> = self.sqlite.table(None, name, false)?.1.into_iter().map(|(name, _)| name).collect();
         if names.is_empty() {
             return Ok(());
@@ -162,8 +157,7 @@ impl CsvDirectory {
         };
         let scales: Vec<Option<u32>> = names.iter().map(decimal).collect();
         let io = |error: std::io::Error| Diagnostic::io("write", path, &error);
-        let staged = path.with_file_name(".writing");
-        let mut writer = csv::Writer::from_writer(File::create(&staged).map_err(io)?);
+        let mut writer = csv::Writer::from_writer(staging.create(path, Existing::Replace)?);
         writer.write_record(&names).map_err(|error| io(error.into()))?;
         let mut text = Vec::new();
         let mut write = |values: &[Value<'_>]| {
@@ -184,9 +178,7 @@ impl CsvDirectory {
             writer.write_record(None::<&[u8]>).map_err(|error| io(error.into()))
         };
         self.sqlite.query(&format!("SELECT * FROM {} ORDER BY rowid", quoted(name)), &[], &mut write)?;
-        let file = writer.into_inner().map_err(|error| io(error.into_error()))?;
-        fs::metadata(path).map_or(Ok(()), |old| file.set_permissions(old.permissions())).map_err(io)?;
-        file.sync_all().and_then(|()| fs::rename(&staged, path)).map_err(io)
+        writer.flush().map_err(io)
     }
 }
 
@@ -239,7 +231,13 @@ impl Driver for CsvDirectory {
     }
 
     fn close(&mut self) -> Result<()> {
-        let changed = self.tables.clone().into_iter().filter(|(_, (_, changed))| *changed);
-        changed.into_iter().try_for_each(|(name, (path, _))| self.save(&name, &path))
+        let changed: Vec<_> = self.tables.clone().into_iter().filter(|(_, (_, changed))| *changed).collect();
+        if changed.is_empty() {
+            return Ok(());
+        }
+        // A transaction may span several tables, so their files appear together.
+        let staging = Staging::new(&self.root)?;
+        changed.into_iter().try_for_each(|(name, (path, _))| self.save(&name, &path, &staging))?;
+        staging.publish()
     }
 }

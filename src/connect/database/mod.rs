@@ -6,6 +6,7 @@
 mod binding;
 mod copy;
 mod csv_directory;
+mod csv_file;
 mod cursor;
 mod invoke;
 #[cfg(feature = "odbc")]

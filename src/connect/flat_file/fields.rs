@@ -145,11 +145,16 @@ impl Fields {
     fn plain_number<'a>(&self, field: &str, context: &Context<'a>) -> &'a [u8] {
         let mut plain = ArenaString::with_capacity_in(field.len(), context.arena);
         let mut fraction = false;
+        // One that no three digits follow is another country's decimal separator.
+        let groups = self.format.thousand_separator.filter(|&separator| {
+            let last = field.trim_ascii().rsplit(separator).next().unwrap_or_default();
+            last.bytes().take_while(u8::is_ascii_digit).count() == 3
+        });
         for character in field.chars() {
             if character == self.format.decimal_separator {
                 fraction = true;
                 plain.push('.');
-            } else if fraction || Some(character) != self.format.thousand_separator {
+            } else if fraction || Some(character) != groups {
                 // A point that is neither separator must not pass for one.
                 plain.push(if character == '.' { '?' } else { character });
             }

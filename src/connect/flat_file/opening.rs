@@ -4,12 +4,12 @@ use std::convert::identity;
 
 use bumpalo::Bump;
 
-use super::fields::{Fields, Table};
+use super::fields::{Fields, SourceColumn, Table};
 use super::scan::{Index, Line};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::expr::Context;
 use crate::settings::FileFormat;
-use crate::value::Date;
+use crate::value::{Date, Type};
 
 /// How much of a file is looked at. It is fixed, so that the verdict does not depend on the block size.
 pub const BYTES: usize = 64 * 1024;
@@ -18,6 +18,17 @@ pub const ROWS: usize = 100;
 const TITLE: usize = 20;
 
 const DELIMITERS: [(&str, &str); 5] = [(",", ","), (";", ";"), ("\t", "tab"), ("|", "|"), ("~", "~")];
+/// Decimal and thousand, and the second as `--set` takes it.
+const SEPARATORS: [(char, Option<char>, &str); 6] = [
+    (',', None, "none"),
+    ('.', None, "none"),
+    (',', Some('.'), "."),
+    ('.', Some(','), ","),
+    (',', Some(' '), "space"),
+    ('.', Some(' '), "space"),
+];
+/// How many of those that read all but the dates are tried with each spelling of a date.
+const SHAPES: usize = 3;
 const DAYS: [&str; 12] = [
     "MM/DD/YYYY",
     "DD/MM/YYYY",
@@ -80,24 +91,25 @@ impl Opening<'_> {
     /// The number of lines to skip.
     pub fn check(&self, fields: &Fields) -> Result<u64> {
         let skip = self.lines_to_skip(fields)?;
+        let declared = Guess { format: FileFormat { skip_rows: skip, ..fields.format.clone() }, settings: Vec::new() };
+        let swapped = day_and_month_swapped(fields);
         // Nine rows in ten must be misread, so a sound tenth settles it.
-        if self.trial(fields, skip, |rows| rows / 10 + 1).misread == 0 {
+        if swapped.is_none() && self.trial(fields, skip, |rows| rows / 10 + 1).misread == 0 {
             return Ok(skip);
         }
-        let declared = Guess { format: FileFormat { skip_rows: skip, ..fields.format.clone() }, settings: Vec::new() };
         let trial = self.trial(fields, skip, identity);
-        let (Some(cause), true) = (&trial.cause, trial.misread * 10 >= trial.rows * 9) else {
-            return Ok(skip);
-        };
-        let reads = |guess: &Guess| {
-            let fields = Fields::new(fields.columns.clone(), guess.format.clone());
-            let trial = fields.map(|fields| self.trial(&fields, guess.format.skip_rows, identity));
-            trial.is_ok_and(|trial| trial.rows > 0 && trial.misread * 5 <= trial.rows)
-        };
-        let Some(better) = guesses(&declared).into_iter().find(reads) else {
-            return Ok(skip);
-        };
+        let Some(cause) = &trial.cause else { return Ok(skip) };
         let problem = format!("{} of its first {} rows do not fit its definition ({cause})", trial.misread, trial.rows);
+        if let Some(other) = swapped.and_then(|format| Fields::new(fields.columns.clone(), format).ok())
+            && is_swapped(trial.rows, trial.misread, self.trial(&other, skip, identity).misread)
+        {
+            return Err(self.contradiction(&problem, &[("datetime-format", other.format.datetime_format)]));
+        }
+        let reads = |guess: &Guess| self.reads(&fields.columns, guess);
+        let Some(better) = (trial.misread * 10 >= trial.rows * 9).then(|| self.better(fields, &declared)).flatten()
+        else {
+            return Ok(skip);
+        };
         let mut diagnostic = self.contradiction(&problem, &better.settings);
         let day_first =
             |format: &mut FileFormat| format.datetime_format = format.datetime_format.replace("MM/DD", "DD/MM");
@@ -109,6 +121,31 @@ impl Opening<'_> {
             diagnostic.remedy = diagnostic.remedy.map(|remedy| remedy + ", or with DD/MM if the day comes first");
         }
         Err(diagnostic)
+    }
+
+    fn reads(&self, columns: &[SourceColumn], guess: &Guess) -> bool {
+        let fields = Fields::new(columns.to_vec(), guess.format.clone());
+        let trial = fields.map(|fields| self.trial(&fields, guess.format.skip_rows, identity));
+        trial.is_ok_and(|trial| trial.rows > 0 && trial.misread * 5 <= trial.rows)
+    }
+
+    /// The format with the fewest changes that reads the file. A spreadsheet may have changed several things at once.
+    fn better(&self, fields: &Fields, declared: &Guess) -> Option<Guess> {
+        let undated = |column: &SourceColumn| SourceColumn {
+            checked: column.checked && column.ty != Type::Date,
+            ..column.clone()
+        };
+        let undated: Vec<_> = fields.columns.iter().map(undated).collect();
+        let reads = |guess: &Guess| self.reads(&fields.columns, guess);
+        let shapes: Vec<_> = shapes(declared).into_iter().filter(|it| self.reads(&undated, it)).take(SHAPES).collect();
+        let dated = shapes.iter().find_map(|shape| {
+            let dated =
+                |format: String| shape.with("datetime-format", &format, |own| own.datetime_format.clone_from(&format));
+            [shape.clone()].into_iter().chain(date_formats().map(dated)).find(reads)
+        });
+        let skips = (1..=TITLE as u64).map(|more| declared.format.skip_rows.saturating_add(more));
+        let titled = skips.map(|skip| declared.with("skip-rows", skip, |format| format.skip_rows = skip)).find(reads);
+        dated.into_iter().chain(titled).min_by_key(|guess| guess.settings.len())
     }
 
     fn contradiction(&self, problem: &str, settings: &[(&str, String)]) -> Diagnostic {
@@ -143,7 +180,7 @@ impl Opening<'_> {
                 return Ok(skip);
             };
             let through = header as u64 + 1;
-            if (table.lines[..header].iter().filter(|line| !line.is_empty()).count() as u64) < skip {
+            if (table.lines[..header].iter().filter(|line| !is_blank(line, self.text)).count() as u64) < skip {
                 return Ok(through);
             }
             let problem = format!("the column names are on line {through}, but only {skip} line(s) are skipped");
@@ -154,7 +191,7 @@ impl Opening<'_> {
     /// `share` says how many of the opening rows to try.
     fn trial(&self, fields: &Fields, skip: u64, share: fn(usize) -> usize) -> Trial {
         self.with_table(fields, |table, context| {
-            let data = table.lines.iter().skip(skip as usize).filter(|line| !line.is_empty());
+            let data = table.lines.iter().skip(skip as usize).filter(|line| !is_blank(line, self.text));
             let mut lines: Vec<Line> = data.take(ROWS).copied().collect();
             lines.truncate(share(lines.len()));
             let mut causes: Vec<Option<String>> = vec![None; lines.len()];
@@ -178,25 +215,54 @@ pub fn date_formats() -> impl Iterator<Item = String> {
     DAYS.iter().flat_map(|day| TIMES.map(|time| format!("{day}{time}")))
 }
 
-/// Formats that people save files in, those with the fewest changes first.
-fn guesses(declared: &Guess) -> Vec<Guess> {
-    let mut shapes = vec![declared.clone()];
-    shapes.extend(
-        DELIMITERS.map(|(delimiter, name)| declared.with("delimiter", name, |f| f.delimiters = delimiter.into())),
-    );
-    let mut guesses = shapes.clone();
-    for shape in &shapes {
-        guesses.push(shape.with("quote", "double", |format| format.quote = Some('"')));
-        let comma = shape.with("decimal-separator", ",", |format| format.decimal_separator = ',');
-        guesses.push(comma.with("thousand-separator", "none", |format| format.thousand_separator = None));
+/// The format with day and month the other way round, where a column's dates could be taken either way.
+pub fn day_and_month_swapped(fields: &Fields) -> Option<FileFormat> {
+    fields.columns.iter().find(|it| it.checked && it.ty == Type::Date && it.field.datetime_format.is_none())?;
+    let declared = fields.format.datetime_format.to_uppercase();
+    let (first, between, second) = (declared.get(..2)?, declared.get(2..3)?, declared.get(3..5)?);
+    let datetime_format = format!("{second}{between}{first}{}", &declared[5..]);
+    matches!((first, second), ("MM", "DD") | ("DD", "MM"))
+        .then(|| FileFormat { datetime_format, ..fields.format.clone() })
+}
+
+/// Only the days past the 12th fail in such a file. The other rows are misread too, and would load.
+pub fn is_swapped(rows: usize, misread: usize, misread_if_swapped: usize) -> bool {
+    misread >= 2 && misread * 3 >= rows && misread_if_swapped * 5 <= misread
+}
+
+/// Such a file decodes in most code pages, and each of its rows would be skipped for its NUL bytes.
+pub fn refuse_unmarked_utf16(file: &str, head: &[u8]) -> Result<()> {
+    let pairs = head.first_chunk::<16>().map_or(&[][..], |start| start.as_chunks::<2>().0);
+    let has_nul_at = |at: usize| !pairs.is_empty() && pairs.iter().all(|pair| pair[at] == 0 && pair[1 - at] != 0);
+    let Some(order) = [(1, "LE"), (0, "BE")].into_iter().find_map(|(at, order)| has_nul_at(at).then_some(order)) else {
+        return Ok(());
+    };
+    Err(Diagnostic::new("undecodable", format!("{file} is in UTF-16 with no byte-order mark"))
+        .remedy(format!("name its code page with --set INSTANCE.encoding=UTF-16{order}")))
+}
+
+/// A line of nothing but blanks, with no delimiter.
+#[inline]
+pub fn is_blank(line: &Line, text: &str) -> bool {
+    line.fields == 1 && text.as_bytes()[line.start as usize..line.end as usize].trim_ascii().is_empty()
+}
+
+/// Delimiters, quotes and numbers as people save them, those with the fewest changes first.
+fn shapes(declared: &Guess) -> Vec<Guess> {
+    let mut shapes = Vec::new();
+    let delimited =
+        DELIMITERS.map(|(delimiter, name)| declared.with("delimiter", name, |f| f.delimiters = delimiter.into()));
+    for shape in [declared].into_iter().chain(delimited.iter().filter(|it| it.format != declared.format)) {
+        for shape in [shape.clone(), shape.with("quote", "double", |format| format.quote = Some('"'))] {
+            shapes.push(shape.clone());
+            shapes.extend(SEPARATORS.map(|(decimal, thousand, name)| {
+                let shape = shape.with("decimal-separator", decimal, |format| format.decimal_separator = decimal);
+                shape.with("thousand-separator", name, |format| format.thousand_separator = thousand)
+            }));
+        }
     }
-    for format in date_formats() {
-        guesses.push(declared.with("datetime-format", &format, |own| own.datetime_format.clone_from(&format)));
-    }
-    for skip in (1..=TITLE as u64).map(|more| declared.format.skip_rows.saturating_add(more)) {
-        guesses.push(declared.with("skip-rows", skip, |format| format.skip_rows = skip));
-    }
-    guesses.retain(|guess| !guess.settings.is_empty());
-    guesses.sort_by_key(|guess| guess.settings.len());
-    guesses
+    shapes.sort_by_key(|guess| guess.settings.len());
+    let mut seen = std::collections::HashSet::new();
+    shapes.retain(|guess| seen.insert(guess.settings.clone()));
+    shapes
 }

@@ -41,7 +41,8 @@ impl RecordOpening<'_> {
         lined.lined = true;
         let has_lines = records.textual && records.has_line_end(self.head);
         if has_lines && !records.lined && records.pad > 0 {
-            let lines = self.records(&lined, skip);
+            let mut lines = self.records(&lined, skip);
+            lines.retain(|line| !records.is_empty_line(&self.head[line.clone()]));
             let lengths = records.width..records.width + records.pad;
             records.lined =
                 lines.iter().filter(|line| lengths.contains(&line.len())).count() * 2 > lines.len() || lines.is_empty();
@@ -49,22 +50,32 @@ impl RecordOpening<'_> {
         let (rows, causes) = self.trial(records, fields, skip);
         let torn = |record: &&Range<usize>| has_lines && records.has_line_end(&self.head[(*record).clone()]);
         let torn = self.records(records, skip).iter().filter(torn).count();
+        if let Some(other) = opening::day_and_month_swapped(fields).filter(|_| !causes.is_empty())
+            && let Ok(other) = Fields::new(fields.columns.clone(), other)
+            && opening::is_swapped(rows, causes.len(), self.trial(records, &other, skip).1.len())
+        {
+            return Err(self.refusal(rows, &causes, &format!("datetime-format={}", other.format.datetime_format)));
+        }
         // The first record is in its place even where all the others have drifted.
-        if !causes.is_empty() && (causes.len() * 10 >= rows * 9 || torn > 0 && causes.len() * 2 >= rows) {
-            self.contradiction(
-                records,
-                fields,
-                skip,
-                &format!("{} of its first {rows} rows do not fit its definition ({})", causes.len(), causes[0]),
-            )?;
+        if !causes.is_empty()
+            && (causes.len() * 10 >= rows * 9 || torn > 0 && causes.len() * 2 >= rows)
+            && let Some(setting) = self.better(records, fields, skip)
+        {
+            return Err(self.refusal(rows, &causes, &setting));
         }
         Ok((torn > 0).then(|| {
             format!("{} is cut into records of {} bytes across its line ends; --set INSTANCE.line-sequential=yes reads it by lines", self.file, records.width + records.pad)
         }))
     }
 
-    /// Fails if another setting reads the file.
-    fn contradiction(&self, records: &Records, fields: &Fields, skip: u64, problem: &str) -> Result<()> {
+    fn refusal(&self, rows: usize, causes: &[String], setting: &str) -> Diagnostic {
+        let problem = format!("{} of its first {rows} rows do not fit its definition ({})", causes.len(), causes[0]);
+        Diagnostic::new("file-contradicts-definition", format!("{}: {problem}", self.file))
+            .remedy(format!("it reads with --set 'INSTANCE.{setting}'"))
+    }
+
+    /// Another setting that reads the file.
+    fn better(&self, records: &Records, fields: &Fields, skip: u64) -> Option<String> {
         let reads = |records: &Records, fields: &Fields, skip| {
             let (rows, causes) = self.trial(records, fields, skip);
             rows > 0 && causes.len() * 5 <= rows
@@ -74,23 +85,19 @@ impl RecordOpening<'_> {
             (other.lined, other.pad) = (lined, pad);
             reads(&other, fields, skip)
         };
-        let dated = |datetime_format: &String| {
-            let format = FileFormat { datetime_format: datetime_format.clone(), ..fields.format.clone() };
-            Fields::new(fields.columns.clone(), format).is_ok_and(|fields| reads(records, &fields, skip))
-        };
-        let setting = (records.has_line_end(self.head) && shaped(true, records.pad))
+        let spelled = |format| Fields::new(fields.columns.clone(), format).is_ok_and(|it| reads(records, &it, skip));
+        let dated = |format: &String| spelled(FileFormat { datetime_format: format.clone(), ..fields.format.clone() });
+        let pointed = |&decimal_separator: &char| spelled(FileFormat { decimal_separator, ..fields.format.clone() });
+        (records.has_line_end(self.head) && shaped(true, records.pad))
             .then(|| "line-sequential=yes".into())
             .or_else(|| (0..=2).find(|&pad| !records.lined && shaped(false, pad)).map(|pad| format!("pad-bytes={pad}")))
+            .or_else(|| [',', '.'].into_iter().find(pointed).map(|point| format!("decimal-separator={point}")))
             .or_else(|| opening::date_formats().find(dated).map(|format| format!("datetime-format={format}")))
             .or_else(|| {
                 (1..=20)
                     .map(|more| skip.saturating_add(more))
                     .find(|&skip| reads(records, fields, skip))
                     .map(|skip| format!("skip-rows={skip}"))
-            });
-        setting.map_or(Ok(()), |setting: String| {
-            Err(Diagnostic::new("file-contradicts-definition", format!("{}: {problem}", self.file))
-                .remedy(format!("it reads with --set 'INSTANCE.{setting}'")))
-        })
+            })
     }
 }

@@ -108,6 +108,9 @@ impl FileReader {
         let (code_page, fields) = (input.code_page.clone(), self.fields.clone());
         let mut records = Records::new(&fields, format, code_page.clone(), mainframe)?;
         let opening = RecordOpening { file: &supply.name, head: input.peek(opening::BYTES)?, today: self.today };
+        if records.textual && !mainframe {
+            opening::refuse_unmarked_utf16(&supply.name, opening.head)?;
+        }
         let warning = opening.check(&mut records, &fields, format.skip_rows)?;
         let (mut block, mut found, mut skip) = (Vec::new(), Vec::new(), format.skip_rows);
         while skip > 0 {
@@ -136,6 +139,7 @@ impl FileReader {
         let code_page = input.code_page.clone();
 
         let head = input.peek(opening::BYTES)?;
+        opening::refuse_unmarked_utf16(&name, head)?;
         if fields.dialect.newline == b'\n' && !head.contains(&b'\n') && head.contains(&b'\r') {
             let format = FileFormat { row_delimiter: '\r', ..fields.format.clone() };
             fields = Arc::new(Fields::new(fields.columns.clone(), format)?);
@@ -213,15 +217,22 @@ impl Reader for FileReader {
             }
             let (bytes, found, arena) = (&block.bytes[..], &found[..], context.arena);
             let row = move |row: u32| &*arena.alloc_str(&records.spelled(&bytes[found[row as usize].clone()]));
-            return Rows {
-                texts: texts(Box::new(row)),
-                ..records.read(fields, (bytes, found), (cells, index), name, context)
-            };
+            let mut rows = records.read(fields, (bytes, found), (cells, index), name, context);
+            // A field may cut a character in two, but a line cannot.
+            let spoiled = |&row: &u32| !code_page.decode(&bytes[found[row as usize].clone()], text).1;
+            if let Some(first) =
+                rows.skipped.iter().map(|it| it.0).filter(|_| records.lined && records.textual).find(spoiled)
+            {
+                rows.skipped.retain(|(row, _)| *row < first);
+                rows.cut.retain(|row| *row < first);
+                (rows.len, rows.fatal) = (first as usize, Some(undecodable(name).of_instance(&self.instance)));
+            }
+            return Rows { texts: texts(Box::new(row)), ..rows };
         }
         let (text, whole) = code_page.decode(&block.bytes, text);
         fields.dialect.index(text.as_bytes(), index);
         if fields.stored().count() > 1 {
-            index.lines.retain(|line| !line.is_empty());
+            index.lines.retain(|line| !opening::is_blank(line, text));
         }
         let index = &*index;
         let row =

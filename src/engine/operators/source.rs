@@ -123,7 +123,8 @@ impl Operator for ReadFile {
     fn drain(&self) -> Result<Drained<'_>> {
         let Self { run, source, .. } = self;
         // Only now, because an earlier pipeline may have written it.
-        let supplies = Supply::all(source, self.purpose, &run.shell, &run.staging)?;
+        let supplies = Supply::all(source, self.purpose, &run.shell, &run.staging)
+            .map_err(|problem| problem.of_instance(&self.instance))?;
         let (columns, staging) = (self.columns.clone(), run.staging.clone());
         let reader: Box<dyn Reader> = match &source.structure {
             Structure::XmlSource { views, empty_is_null, .. } => Box::new(XmlReader::new(

@@ -177,9 +177,10 @@ impl Invoke {
                     "",
                     name.rsplit(['/', '\\', '$', ':']).next().unwrap_or(&name),
                 )?;
-                let script = std::fs::read_to_string(&path).map_err(|error| Diagnostic::io("read", &path, &error))?;
-                let answer =
-                    self.statements(database, &sql::split(script.trim_start_matches('\u{FEFF}')), &[], state)?;
+                let bytes = std::fs::read(&path).map_err(|error| Diagnostic::io("read", &path, &error))?;
+                let script = self.run.settings.service.code_page.decode(&bytes, path.display());
+                let script = script.map_err(|problem| problem.remedy(crate::settings::SERVICE_CODE_PAGE))?;
+                let answer = self.statements(database, &sql::split(&script), &[], state)?;
                 Ok(answer.map(|(_, affected)| (vec![vec![Owned::String("PASSED".into())]], affected)))
             }
             Work::Procedure(name, parameters) => {

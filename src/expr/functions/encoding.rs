@@ -160,7 +160,11 @@ pub(super) fn of_bytes(
     function: for<'a> fn(&'a [u8], &Context<'a>) -> Outcome<'a>,
 ) -> Checked<Expr> {
     let is_ascii = site.language.is_ascii();
-    site.takes(&[Bytes])?.strict(ty, move |[value], context| function(bytes_of(value, is_ascii, context), context))
+    site.takes(&[Bytes])?.strict(ty, move |[value], context| {
+        let bytes = bytes_of(value, is_ascii, context);
+        super::within_limit(bytes.len())?;
+        function(bytes, context)
+    })
 }
 
 fn hexadecimal<'a>(bytes: &[u8], digits: &[u8; 16], context: &Context<'a>) -> Outcome<'a> {

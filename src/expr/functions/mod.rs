@@ -16,6 +16,7 @@ mod text;
 use std::ops::RangeInclusive;
 
 pub(super) use date::sysdate;
+pub(super) use text::within_limit;
 
 use super::Expr;
 use super::site::Site;

@@ -140,6 +140,7 @@ fn replace<'a>(text: &'a str, pattern: &Regex, new: &str, count: usize, context:
         for found in pattern.find_iter(text).take(count) {
             let found = found.map_err(gave_up)?;
             replaced.extend([&text[copied..found.start()], new]);
+            super::within_limit(replaced.len())?;
             copied = found.end();
         }
     } else {
@@ -153,6 +154,7 @@ fn replace<'a>(text: &'a str, pattern: &Regex, new: &str, count: usize, context:
                     Some(group) => [groups.get(group as usize).map_or("", |found| &text[found.range()]), &piece[1..]],
                     None => ["$", piece],
                 });
+                super::within_limit(replaced.len())?;
             }
             copied = all.end;
         }

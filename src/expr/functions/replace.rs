@@ -3,7 +3,7 @@
 use bumpalo::collections::String as BumpString;
 
 use super::prelude::*;
-use super::text::upper_case;
+use super::text::{upper_case, within_limit};
 
 pub const FUNCTIONS: &[Function] = &[
     Function {
@@ -32,7 +32,7 @@ pub const FUNCTIONS: &[Function] = &[
                 let [flag, Value::String(text), olds @ .., new] = values else { return Ok(Value::Null) };
                 let (case, olds) = (Case { matters: flag.is_true(), is_ascii }, olds.iter().map(Argument::text));
                 let matched = |rest: &str| olds.clone().find_map(|old| case.prefix_length(rest, old));
-                Ok(replace(text, new.text(), matched, context))
+                replace(text, new.text(), matched, context)
             })
         },
     },
@@ -65,7 +65,12 @@ impl Case {
 
 /// `matched` gives the length of a match at the start of its argument. Text with no match is not copied.
 #[inline(always)]
-fn replace<'a>(text: &'a str, new: &str, matched: impl Fn(&str) -> Option<usize>, context: &Context<'a>) -> Value<'a> {
+fn replace<'a>(
+    text: &'a str,
+    new: &str,
+    matched: impl Fn(&str) -> Option<usize>,
+    context: &Context<'a>,
+) -> Outcome<'a> {
     let mut replaced = BumpString::new_in(context.arena);
     let (mut copied, mut rest) = (0, text.chars());
     while !rest.as_str().is_empty() {
@@ -79,14 +84,15 @@ fn replace<'a>(text: &'a str, new: &str, matched: impl Fn(&str) -> Option<usize>
         let at = text.len() - rest.as_str().len();
         replaced.push_str(&text[copied..at]);
         replaced.push_str(new);
+        within_limit(replaced.len())?;
         copied = at + length;
         rest = text[copied..].chars();
     }
     if copied == 0 {
-        return Value::String(text);
+        return Ok(Value::String(text));
     }
     replaced.push_str(&text[copied..]);
-    Value::String(replaced.into_bump_str())
+    Ok(Value::String(replaced.into_bump_str()))
 }
 
 fn replace_characters(site: Site) -> Checked<Expr> {
@@ -106,6 +112,6 @@ fn replace_characters(site: Site) -> Checked<Expr> {
             Some(is_member) => is_member.then_some(1),
             None => rest.chars().next().filter(|&first| case.contains(set.text(), first)).map(char::len_utf8),
         };
-        Ok(replace(text, &new[..new.ceil_char_boundary(1)], matched, context))
+        replace(text, &new[..new.ceil_char_boundary(1)], matched, context)
     })
 }

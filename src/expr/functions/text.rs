@@ -7,6 +7,12 @@ use crate::expr::operators::concatenation;
 /// The most characters that a String port holds.
 pub const LONGEST: i64 = 104_857_600;
 
+/// Stops a value that grows from call to call before it takes all the memory.
+#[inline(always)]
+pub fn within_limit(bytes: usize) -> Result<(), Box<RowError>> {
+    if bytes as i64 <= LONGEST { Ok(()) } else { Err(RowError::skip("a value would be longer than 100 MiB")) }
+}
+
 pub const FUNCTIONS: &[Function] = &[
     Function {
         name: "SUBSTR",

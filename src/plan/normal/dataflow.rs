@@ -225,8 +225,9 @@ impl<'r> Builder<'_, 'r> {
 
     /// Adds the user-defined functions that are called, and those that they call.
     fn functions(&mut self, mapping: &Mapping) {
-        let mut next = 0;
-        while let Some(node) = self.plan.nodes.get(next) {
+        let (mut next, mut level_end, mut levels) = (0, self.plan.nodes.len(), 0);
+        // Deeper calls are refused anyway, and following each of them from every other would take hours.
+        while let Some(node) = self.plan.nodes.get(next).filter(|_| levels < crate::expr::syntax::NESTING_LIMIT / 2) {
             let code = node.all_facts().filter(|(_, fact)| fact.code == Code::Expression && fact.value.contains(':'));
             let names = code.flat_map(|(_, fact)| mentions(&fact.value)).map(|it| it.name.to_uppercase());
             let called: Vec<String> = names.filter_map(|name| Some(name.strip_prefix(":UDF.")?.into())).collect();
@@ -241,6 +242,9 @@ impl<'r> Builder<'_, 'r> {
                 self.plan.nodes.extend(found.filter(|_| !known).map(definitions::function));
             }
             next += 1;
+            if next == level_end {
+                (level_end, levels) = (self.plan.nodes.len(), levels + 1);
+            }
         }
     }
 }

@@ -198,7 +198,7 @@ class Delimited(Layout):
                 f"when {sql} is not null then raise_error('a quote does not close on its line: ' || {sql}) end, '')"
             )
 
-        rows = records if self.has_one_column else records.where("raw <> ''")
+        rows = records if self.has_one_column else records.where("btrim(raw) <> ''" if " " not in self.delimiters else "raw <> ''")
         return rows.selectExpr(f"{parts} as parts"), [value(field) for field in fields]
 
     def line(self, fields: Sequence[Field]) -> str:
