@@ -7,8 +7,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parent.parent
@@ -22,6 +23,7 @@ class Measure:
     processor: float = 0.0
 
 
+@cache
 def binary() -> Path:
     """The release build, or the binary that OFFCENTER names."""
     if named := os.environ.get("OFFCENTER"):
@@ -30,12 +32,29 @@ def binary() -> Path:
     return TARGET / "release" / "offcenter"
 
 
+@cache
+def sketcher() -> Path:
+    subprocess.run(["cargo", "build", "--quiet", "--locked", "--example", "sketch"], cwd=REPOSITORY, check=True)
+    return TARGET / "debug" / "examples" / "sketch"
+
+
 def export(sketch: str) -> str:
     """The export for a sketch; tests/suite/fixture.rs describes those."""
-    command = ["cargo", "run", "--quiet", "--example", "sketch"]
-    return subprocess.run(command, cwd=REPOSITORY, input=sketch, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run([sketcher()], input=sketch, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
+def table(*titles: str) -> Callable[..., None]:
+    """Prints the head of a Markdown table, and gives the function that prints a row."""
+
+    def add(*cells: str) -> None:
+        print("| " + " | ".join(cells) + " |", flush=True)
+
+    add(*titles)
+    print("|---|" + "--:|" * (len(titles) - 1))
+    return add
+
+
+@cache
 def python_with(*packages: str) -> Path:
     """An interpreter that has these packages."""
     home = TARGET / "bench-venv"

@@ -1,219 +1,126 @@
-"""The benchmark's data, its jobs in DuckDB and Polars, and the check that all three wrote the same rows.
+"""Makes the data, runs jobs in DuckDB and Polars, and checks their rows: a line of JSON in, and a line out.
 
 Each peer gets the schema, writes its own fastest format, and keeps row order only where the job calls for it.
 """
 
 from __future__ import annotations
 
+import json
+import re
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import polars as pl
+from jobs import Job, copy
+from tables import MACROS, TABLES
 
-STRING, INTEGER, DOUBLE = ("VARCHAR", pl.String()), ("INTEGER", pl.Int32()), ("DOUBLE", pl.Float64())
-
-
-def decimal(precision: int, scale: int) -> tuple[str, pl.DataType]:
-    return f"DECIMAL({precision},{scale})", pl.Decimal(precision, scale)
-
-
-TABLES: dict[str, dict[str, tuple[str, pl.DataType]]] = {
-    "orders": {
-        "id": INTEGER,
-        "customer_id": INTEGER,
-        "name": STRING,
-        "store": STRING,
-        "product": STRING,
-        "quantity": INTEGER,
-        "price": DOUBLE,
-        "ordered": ("TIMESTAMP", pl.Datetime("us")),
-        "status": STRING,
-        "note": STRING,
-    },
-    "products": {"code": STRING, "category": STRING, "cost": DOUBLE},
-    "customers": {"customer": INTEGER, "city": STRING, "segment": STRING},
-    "ledger": {
-        "id": ("BIGINT", pl.Int64()),
-        "account": STRING,
-        "amount": decimal(20, 4),
-        "rate": decimal(7, 4),
-        "fee": decimal(9, 2),
-        "memo": STRING,
-    },
+TYPES: dict[str, tuple[str, pl.DataType]] = {
+    "int": ("INTEGER", pl.Int32()),
+    "bigint": ("BIGINT", pl.Int64()),
+    "double": ("DOUBLE", pl.Float64()),
+    "decimal": ("DOUBLE", pl.Float64()),
+    "string": ("VARCHAR", pl.String()),
+    "date": ("TIMESTAMP", pl.Datetime("us")),
 }
-ROUTED = "id customer_id store product quantity price ordered category cost".split()
-JOINED = "id customer_id product quantity price ordered city segment".split()
-RUNNING = "store id customer_id product quantity price".split()
 
 
-def generate(rows: int) -> None:
-    """Every value is a hash of its row's number, so the data is the same on every run."""
-    database = duckdb.connect()
-    database.execute("CREATE MACRO below(n, i, salt) AS (hash(i, salt) % n::UBIGINT)::BIGINT")
-    database.execute("CREATE MACRO one_of(words, i, salt) AS words[1 + below(len(words), i, salt)]")
-    database.execute("CREATE MACRO word(i, salt) AS left(md5((i * 31 + salt)::VARCHAR), 4 + below(7, i, salt))")
-    queries = {
-        "orders": f"""
-            SELECT i + 1, 1 + below(100000, i, 1), repeat(' ', below(3, i, 2)) || word(i, 3) || ' ' || word(i, 4),
-                'S' || (100 + below(100, i, 5)), 'P-' || (100000 + below(55000, i, 6)), 1 + below(20, i, 7),
-                (below(50000, i, 8) / 100)::DECIMAL(9,2), TIMESTAMP '2020-01-01' + to_seconds(below(1.5e8, i, 9)),
-                one_of(['Shipped', 'OPEN', 'Delivered', 'Cancelled', NULL], i, 10),
-                word(i, 11) || ' ' || word(i, 12) || ' ' || word(i, 13)
-            FROM range({rows}) t(i)""",
-        "products": """
-            SELECT 'P-' || (100000 + i), word(below(40, i, 1), 2), (below(30000, i, 3) / 100)::DECIMAL(9,2)
-            FROM range(50000) t(i)""",
-        "customers": """
-            SELECT 1 + i, word(below(900, i, 1), 2), one_of(['retail', 'trade', 'public'], i, 3)
-            FROM range(95000) t(i)""",
-        "ledger": f"""
-            SELECT 9000000000 + i, 'AC' || (1000000 + below(500000, i, 1)),
-                below(1e18, i, 2)::DECIMAL(24,0) * 0.0001, (5000 + below(20000, i, 3)) * 0.0001,
-                below(99999, i, 4) * 0.01, word(i, 5) || ' ' || word(i, 6) || ' ' || word(i, 7) || ' ' || word(i, 8)
-            FROM range({rows}) t(i)""",
-    }
-    for name, query in queries.items():
-        database.execute(f"COPY (FROM ({query}) t({', '.join(TABLES[name])})) TO 'SrcFiles/{name}.csv' (QUOTE '')")
+def schema(name: str) -> dict[str, tuple[str, pl.DataType]]:
+    def types(ty: str) -> tuple[str, pl.DataType]:
+        kind, *size = re.findall(r"\w+", ty)
+        return (ty, pl.Decimal(*map(int, size))) if kind == "decimal" and TABLES[name].exact else TYPES[kind]
+
+    return {column: types(ty) for column, ty, _ in TABLES[name].columns}
 
 
-def in_duckdb(job: str, out: Path) -> Callable[[], None]:
-    database = duckdb.connect()
-    database.execute(f"SET preserve_insertion_order = {job == 'sort'}")
-    for name, columns in TABLES.items():
-        types = {column: types[0] for column, types in columns.items()}
-        options = f"columns={types}, header=true, auto_detect=false"
+def generate(name: str, rows: int) -> None:
+    table, database = TABLES[name], duckdb.connect()
+    count = table.rows if isinstance(table.rows, int) else int(rows * table.rows)
+    columns = ", ".join(f"{sql} AS {column}" for column, _, sql in table.columns)
+    database.execute(f"{MACROS} COPY (SELECT {columns} FROM range({count}) t(i)) TO 'SrcFiles/{name}.csv' (QUOTE '')")
+
+
+def in_duckdb(job: Job, memory_limit: int | None) -> float:
+    assert job.duckdb
+    database = duckdb.connect(config={"memory_limit": f"{memory_limit}B"} if memory_limit else {})
+    database.execute(f"SET preserve_insertion_order = {job.ordered}")
+    for name in job.tables():
+        types = {column: types[0] for column, types in schema(name).items()}
+        options = f"columns={types}, header=true, auto_detect=false, ignore_errors={name == 'dirty'}"
         database.execute(f"CREATE VIEW {name} AS FROM read_csv('SrcFiles/{name}.csv', {options})")
-
-    def copy(query: str, name: str = "out.csv", options: str = "") -> str:
-        return f"COPY ({query}) TO '{out / name}' (HEADER false{options});"
-
-    script = {
-        "cleanse": copy("""
-            FROM (SELECT id, upper(trim(name)), store, coalesce(lower(status), 'unknown') AS status,
-                    round(quantity * price, 2) AS amount, ordered::DATE, left(note, 12) FROM orders)
-            WHERE status <> 'cancelled' AND amount > 20"""),
-        "lookup": f"CREATE TEMP TABLE t AS SELECT {', '.join(ROUTED)} FROM orders LEFT JOIN products ON code = product;"
-        + copy("FROM t WHERE category IS NULL", "unknown.csv")
-        + copy("FROM t WHERE price < cost", "loss.csv")
-        + copy("FROM t WHERE price >= cost", "rest.csv"),
-        "aggregate": copy("""
-            SELECT customer_id, count(*), sum(quantity), round(sum(quantity * price), 2), max(ordered)
-            FROM orders GROUP BY customer_id"""),
-        "sort": copy("FROM orders ORDER BY ordered, id"),
-        "running": copy(
-            f"""SELECT {", ".join(RUNNING)},
-                round(sum(price) OVER (PARTITION BY store ORDER BY id ROWS UNBOUNDED PRECEDING), 2) FROM orders""",
-            "stores",
-            ", FORMAT csv, PARTITION_BY store, WRITE_PARTITION_COLUMNS true",
-        ),
-        "join": copy(f"SELECT {', '.join(JOINED)} FROM orders JOIN customers ON customer = customer_id"),
-        "precision": copy("SELECT id, account, amount, amount * rate AS gross, gross - fee FROM ledger"),
-    }[job]
-
-    def run() -> None:
-        database.execute(script)
-
-    return run
+    start = time.perf_counter()
+    database.execute(job.duckdb if job.duckdb.endswith(";") else copy(job.duckdb))
+    return time.perf_counter() - start
 
 
-def in_polars(job: str, out: Path) -> Callable[[], None]:
-    def scan(name: str) -> pl.LazyFrame:
-        return pl.scan_csv(f"SrcFiles/{name}.csv", schema={column: types[1] for column, types in TABLES[name].items()})
-
-    def sink(frame: pl.LazyFrame, name: str | pl.PartitionBy = "out.csv") -> pl.LazyFrame:
-        return frame.sink_csv(
-            out / name if isinstance(name, str) else name,
+def in_polars(job: Job, _memory_limit: int | None) -> float:
+    names: dict[str, Any] = {"pl": pl, "lit": pl.lit, "AMOUNT": pl.col("AMOUNT")}
+    for name in job.tables():
+        types = {column: types[1] for column, types in schema(name).items()}
+        names[name] = pl.scan_csv(f"SrcFiles/{name}.csv", schema=types, ignore_errors=name == "dirty")
+        names |= {column: pl.col(column) for column in types}
+    frames = eval(f"({job.polars})", names)
+    frames = {"out.csv": frames} if isinstance(frames, pl.LazyFrame) else frames
+    outputs = [(f"polars/{name}", it) for name, it in frames.items()] if isinstance(frames, dict) else frames
+    sinks = [
+        frame.sink_csv(
+            place,
             include_header=False,
             float_precision=2,
-            maintain_order=job in ("sort", "running"),
+            maintain_order=job.ordered or not isinstance(place, str),
             mkdir=True,
             lazy=True,
         )
-
-    orders, col = scan("orders"), pl.col
-    routed = orders.join(scan("products"), left_on="product", right_on="code", how="left").select(ROUTED)
-    gross = col("amount").cast(pl.Decimal(28, 8)) * col("rate")
-    sinks = {
-        "cleanse": [
-            sink(
-                orders.select(
-                    "id",
-                    col("name").str.strip_chars(" ").str.to_uppercase(),
-                    "store",
-                    col("status").str.to_lowercase().fill_null("unknown"),
-                    (col("quantity") * col("price")).round(2).alias("amount"),
-                    col("ordered").dt.date(),
-                    col("note").str.head(12),
-                ).filter(col("status") != "cancelled", col("amount") > 20)
-            )
-        ],
-        "lookup": [
-            sink(routed.filter(col("category").is_null()), "unknown.csv"),
-            sink(routed.filter(col("price") < col("cost")), "loss.csv"),
-            sink(routed.filter(col("price") >= col("cost")), "rest.csv"),
-        ],
-        "aggregate": [
-            sink(
-                orders.group_by("customer_id").agg(
-                    pl.len(),
-                    col("quantity").sum(),
-                    (col("quantity") * col("price")).sum().alias("spent"),
-                    col("ordered").max(),
-                )
-            )
-        ],
-        "sort": [sink(orders.sort("ordered", "id"))],
-        "running": [
-            sink(
-                orders.select(*RUNNING, col("price").cum_sum().over("store").alias("total")),
-                pl.PartitionBy(out / "stores", key="store", include_key=True),
-            )
-        ],
-        "join": [sink(orders.join(scan("customers"), left_on="customer_id", right_on="customer").select(JOINED))],
-        "precision": [sink(scan("ledger").select("id", "account", "amount", gross=gross, net=gross - col("fee")))],
-    }[job]
-
-    def run() -> None:
-        pl.collect_all(sinks, engine="streaming")
-
-    return run
+        for place, frame in outputs
+    ]
+    start = time.perf_counter()
+    pl.collect_all(sinks, engine="streaming")
+    return time.perf_counter() - start
 
 
-def check(job: str, ours: Path, theirs: Path) -> None:
-    """The same number of files, and the same rows in them. Numbers and dates are compared by value."""
+def same_rows(job: Job, peer: str) -> bool:
+    """As many files, with the same rows in them. Numbers and dates are compared by value."""
     database = duckdb.connect()
-    files = [sorted(directory.rglob("*.csv")) for directory in (ours, theirs)]
-    if len(files[0]) != len(files[1]) or not files[0]:
-        sys.exit(f"{job}: {len(files[0])} files against {len(files[1])} in {theirs.name}")
-    value = "coalesce(try_cast(c AS DECIMAL(38,8))::VARCHAR, try_cast(c AS TIMESTAMP)::VARCHAR, c)"
+    database.execute(
+        """CREATE MACRO value(c) AS
+            coalesce(try_cast(c AS DECIMAL(38,8))::VARCHAR, try_cast(c AS TIMESTAMP)::VARCHAR, c);
+        CREATE MACRO file(path) AS TABLE
+            FROM read_csv(path, header=false, all_varchar=true, delim=',', hive_partitioning=false)"""
+    )
+    ours, theirs = (sorted(Path(directory).rglob("*.csv")) for directory in ("offcenter", peer))
+    if job.tolerance:
+        # Hexadecimal digits and the names of days and months come in either case.
+        differing = f"""SELECT count(*) FROM file('{ours[0]}') a(k, v) FULL JOIN file('{theirs[0]}') b(k, v) USING (k)
+            WHERE CASE WHEN upper(a.v) IS NOT DISTINCT FROM upper(b.v) THEN false
+                WHEN abs(try_cast(a.v AS DOUBLE) - try_cast(b.v AS DOUBLE)) <= {job.tolerance} THEN false
+                ELSE value(a.v) IS DISTINCT FROM value(b.v) END"""
+        return database.sql(differing).fetchall() == [(0,)]
 
     def digest(path: Path) -> str:
-        source = f"read_csv('{path}', header=false, all_varchar=true, delim=',', hive_partitioning=false)"
-        names = database.sql(f"FROM {source} LIMIT 0").columns
-        row = ", ".join(value.replace("(c ", f"({name} ").replace(", c)", f", {name})") for name in names)
-        place = ", row_number() OVER ()" if job == "sort" else ""
-        return str(database.sql(f"SELECT count(*), sum(h) FROM (SELECT hash({row}{place}) h FROM {source})").fetchall())
+        row = [f"value({name})" for name in database.sql(f"FROM file('{path}') LIMIT 0").columns]
+        row += ["row_number() OVER ()"] * job.ordered
+        hashes = f"SELECT hash({', '.join(row)}) h FROM file('{path}')"
+        return str(database.sql(f"SELECT count(*), sum(h) FROM ({hashes})").fetchall())
 
-    if sorted(map(digest, files[0])) != sorted(map(digest, files[1])):
-        sys.exit(f"{job}: the rows of {theirs.name} differ")
+    return bool(ours) and sorted(map(digest, ours)) == sorted(map(digest, theirs))
 
 
-def main() -> None:
-    match sys.argv[1:]:
-        case ["generate", rows]:
-            generate(int(rows))
-            print(f"DuckDB {duckdb.__version__}, Polars {pl.__version__}")
-        case ["check", job, ours, theirs]:
-            check(job, Path(ours), Path(theirs))
-        case [peer, job, out]:
-            run = {"duckdb": in_duckdb, "polars": in_polars}[peer](job, Path(out))
-            start = time.perf_counter()
-            run()
-            print(time.perf_counter() - start)
+def answer(request: list[Any]) -> object:
+    match request:
+        case ["versions"]:
+            return f"DuckDB {duckdb.__version__}, Polars {pl.__version__}"
+        case ["generate", name, rows]:
+            generate(name, rows)
+            return None
+        case ["check", job, peer]:
+            return same_rows(Job(**job), peer)
+        case [peer, job, memory_limit]:
+            return {"duckdb": in_duckdb, "polars": in_polars}[peer](Job(**job), memory_limit)
+    raise ValueError(request)
 
 
 if __name__ == "__main__":
-    main()
+    for line in sys.stdin:
+        print(json.dumps(answer(json.loads(line))), flush=True)

@@ -1,58 +1,63 @@
 #!/usr/bin/env python3
-"""Times each job in offcenter, DuckDB and Polars, file to file, and checks that all three wrote the same rows."""
+"""Prints every ratio of docs/performance.md. A job must give the same rows in offcenter, DuckDB and Polars."""
 
 from __future__ import annotations
 
 import argparse
 import os
-import shutil
-import subprocess
+import re
 from pathlib import Path
 
-from common import Measure, binary, export, measure, python_with, scratch
-from jobs import JOBS
+import chart
+import folder
+import scale
+from bench import Race, bench
+from common import REPOSITORY, table
+from functions import FUNCTIONS
+from jobs import JOBS, Job
+from shapes import SHAPES, TRANSFORMATIONS
 
-PEERS = ["duckdb", "polars"]
-SCRIPT = Path(__file__).resolve().with_name("peers.py")
+WIDTH = {"transformations": TRANSFORMATIONS, "shapes": SHAPES, "functions": FUNCTIONS}
+SECTIONS = ["jobs", *WIDTH, "scale", "folder"]
 
 
-def best_times(job: str, root: Path, offcenter: Path, python: Path, repeats: int) -> dict[str, Measure]:
-    """The three take turns, so that a busy moment falls on all of them."""
-    (root / "job.xml").write_text(export(JOBS[job]))
-    times: dict[str, list[Measure]] = {name: [] for name in ["offcenter", *PEERS]}
-    for _ in range(repeats):
-        for name, measures in times.items():
-            shutil.rmtree(root / name, ignore_errors=True)
-            (root / name).mkdir()
-            if name == "offcenter":
-                measures.append(measure([offcenter, "run", "job.xml", "--target-dir", name], root)[0])
-            else:
-                whole, printed = measure([python, SCRIPT, name, job, name], root)
-                measures.append(Measure(float(printed), whole.megabytes))
-    return {name: min(measures) for name, measures in times.items()}
+def races(jobs: dict[str, Job], rows: int, repeats: int, only: str) -> dict[str, Race]:
+    found = {}
+    with bench(rows) as root:
+        print(f"{rows:,} rows, {len(os.sched_getaffinity(0))} cores, {root.ask('versions')}\n")
+        add = table("job", "offcenter", "its memory", "DuckDB", "Polars", "faster peer / offcenter")
+        for name in filter(re.compile(only).search, jobs):
+            found[name] = race = root.race(name, jobs[name], repeats)
+            peers = [f"{race.peers[it]:.3f} s" if it in race.peers else "" for it in ("duckdb", "polars")]
+            ratio = f"{race.ratio():.2f}" if race.peers else ""
+            add(name, f"{race.own.seconds:.3f} s", f"{race.own.megabytes:.0f} MB", *peers, ratio)
+    return found
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=list(JOBS), metavar="JOB", help=", ".join(JOBS))
-    parser.add_argument("--rows", type=int, default=2_000_000)
+    parser.add_argument("sections", nargs="*", default=SECTIONS, metavar="SECTION", help=", ".join(SECTIONS))
+    parser.add_argument("--rows", type=int, default=2_000_000, help="for jobs; scale has ten times, the rest half")
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--only", default="", metavar="REGEX", help="for the names of jobs")
+    parser.add_argument("--exports", type=Path, default=REPOSITORY.parent / "shared" / "corpus")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draws the jobs' ratios as SVG")
     given = parser.parse_args()
-    offcenter, python = binary(), python_with("duckdb", "polars")
-    with scratch() as directory:
-        root = Path(directory)
-        (root / "SrcFiles").mkdir()
-        _, versions = measure([python, SCRIPT, "generate", str(given.rows)], root)
-        size = (root / "SrcFiles" / "orders.csv").stat().st_size / 1e6
-        print(f"{given.rows:,} rows, {size:.0f} MB, {len(os.sched_getaffinity(0))} cores, {versions}")
-        print("| job | offcenter | DuckDB | Polars | faster peer / offcenter |\n|---|--:|--:|--:|--:|")
-        for job in given.jobs:
-            best = best_times(job, root, offcenter, python, given.repeats)
-            for peer in PEERS:
-                subprocess.run([python, SCRIPT, "check", job, "offcenter", peer], cwd=root, check=True)
-            cells = " | ".join(f"{it.seconds:.3f} s, {it.megabytes:.0f} MB" for it in best.values())
-            ratio = min(best[peer].seconds for peer in PEERS) / best["offcenter"].seconds
-            print(f"| {job} | {cells} | {ratio:.2f} |", flush=True)
+    if unknown := set(given.sections) - set(SECTIONS):
+        parser.error(f"there is no section {unknown.pop()}")
+    fewer = min(given.repeats, 3)
+    for section in given.sections:
+        print(f"\n## {section}\n", flush=True)
+        if section == "jobs":
+            found = races(JOBS, given.rows, given.repeats, given.only)
+            if given.chart:
+                given.chart.write_text(chart.bars({name: race.ratio() for name, race in found.items()}))
+        elif section in WIDTH:
+            races(WIDTH[section], given.rows // 2, fewer, given.only)
+        elif section == "scale":
+            scale.report(given.rows, fewer)
+        else:
+            folder.report(given.exports.resolve(), fewer)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,10 @@ import argparse
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
-from common import binary, export, measure, python_with, scratch
+from bench import bench
+from common import python_with
 from jobs import JOBS
-from run import SCRIPT
 
 
 def main() -> None:
@@ -19,18 +18,14 @@ def main() -> None:
     parser.add_argument("job", nargs="?", default="aggregate", choices=JOBS)
     parser.add_argument("--rows", type=int, default=2_000_000)
     given = parser.parse_args()
-    offcenter, python = binary(), python_with("duckdb", "polars", "pyspark[sql]")
-    os.environ |= {"OFFCENTER_PYTHON": str(python), "SPARK_LOCAL_IP": "127.0.0.1"}
-    with scratch() as directory:
-        root = Path(directory)
-        (root / "SrcFiles").mkdir()
-        (root / "job.xml").write_text(export(JOBS[given.job]))
-        measure([python, SCRIPT, "generate", str(given.rows)], root)
+    os.environ |= {"OFFCENTER_PYTHON": str(python_with("pyspark[sql]")), "SPARK_LOCAL_IP": "127.0.0.1"}
+    with bench(given.rows) as it:
+        it.prepare(JOBS[given.job])
         for name, options in (("native", []), ("spark", ["--engine=spark"])):
-            print(f"{name}: {measure([offcenter, 'run', 'job.xml', *options], root)[0].seconds:.2f} s", flush=True)
-            shutil.move(root / "TgtFiles", root / name)
+            print(f"{name}: {it.run(options).seconds:.2f} s", flush=True)
+            shutil.move(it.root / "offcenter", it.root / name)
         # Sums that are added in another order may round to another cent.
-        subprocess.run([offcenter, "compare", "native", "spark", "--tolerance=0.011"], cwd=root, check=True)
+        subprocess.run([it.offcenter, "compare", "native", "spark", "--tolerance=0.011"], cwd=it.root, check=True)
 
 
 if __name__ == "__main__":

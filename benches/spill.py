@@ -6,13 +6,14 @@ from __future__ import annotations
 import argparse
 import hashlib
 import sys
-from pathlib import Path
 
-from common import binary, export, measure, python_with, scratch
-from jobs import JOBS, ORDERS
+from bench import bench
+from common import table
+from jobs import JOBS, Job
+from tables import source
 
 SLACK_MEGABYTES = 64
-AGAIN = ORDERS.replace("source orders", "source again") + "  @session.Source filename = orders.csv\n"
+AGAIN = source("orders").replace("source orders", "source again") + "  @session.Source filename = orders.csv\n"
 CACHED = """
   lookup K int, lookup C int, lookup N string(30), lookup S string(8), lookup P string(10), lookup Q int
   lookup R decimal(9,2), lookup O string(19), lookup T string(10), lookup E string(40)
@@ -20,20 +21,20 @@ CACHED = """
 FROM_ORDERS = "  @SKIPROWS = 1\n  @session.Lookup source filename = orders.csv\n"
 
 SPILLING = {
-    "Sorter": JOBS["sort"],
-    "Aggregator": f"""{ORDERS}
+    "Sorter": JOBS["sort"].mapping,
+    "Aggregator": """
 aggregator a < orders
   by NOTE, *
   out TOTAL decimal(15,2) = SUM(PRICE)
 target out < a
 """,
-    "Rank": f"""{ORDERS}
+    "Rank": """
 rank r < orders
   by CUSTOMER_ID, rank PRICE, *
   @Number of Ranks = 15
 target out < r
 """,
-    "Joiner": f"""{ORDERS}{AGAIN}
+    "Joiner": f"""{AGAIN}
 joiner j < again, orders
   master K < again.ID, master N < again.NAME, master E < again.NOTE, master O < again.ORDERED
   ID < orders.ID, CUSTOMER_ID < orders.CUSTOMER_ID
@@ -41,17 +42,17 @@ joiner j < again, orders
   @Join Type = Full Outer Join
 target out < j
 """,
-    "Lookup": f"""{ORDERS}
+    "Lookup": f"""
 lookup l < orders{CACHED}  CUSTOMER_ID
   @Lookup condition = K = CUSTOMER_ID
 {FROM_ORDERS}target out < l
 """,
-    "Lookup, range": f"""{ORDERS}
+    "Lookup, range": f"""
 lookup l < orders{CACHED}  CUSTOMER_ID
   @Lookup condition = K > CUSTOMER_ID
 {FROM_ORDERS}target out < l
 """,
-    "Lookup, dynamic": f"""{ORDERS}
+    "Lookup, dynamic": """
 lookup products < orders
   lookup K string(40) < NOTE, lookup N string(30) < NAME, lookup S string(8) < STORE, NOTE, NAME, STORE
   @Lookup condition = K = NOTE
@@ -65,27 +66,22 @@ target out < products
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=2_000_000)
-    rows = parser.parse_args().rows
-    offcenter, python = binary(), python_with("duckdb", "polars")
     faults = []
-    with scratch() as directory:
-        root = Path(directory)
-        (root / "SrcFiles").mkdir()
-        measure([python, Path(__file__).resolve().with_name("peers.py"), "generate", str(rows)], root)
-        limit = (root / "SrcFiles" / "orders.csv").stat().st_size // 10
-        print(f"| transformation | in memory | under a limit of {limit / 2**20:.0f} MB |\n|---|--:|--:|")
-        for name, sketch in SPILLING.items():
-            (root / "job.xml").write_text(export(sketch))
+    with bench(parser.parse_args().rows) as it:
+        add = table("transformation", "in memory", "under a tenth of its input")
+        for name, mapping in SPILLING.items():
+            it.prepare(Job(mapping))
+            limit = it.file("orders").stat().st_size // 10
             measures, digests = [], set()
             for options in [], [f"--memory-limit={limit}"]:
-                measures.append(measure([offcenter, "run", "job.xml", *options], root)[0])
-                with (root / "TgtFiles" / "out.csv").open("rb") as written:
+                measures.append(it.run(options))
+                with (it.root / "offcenter" / "out.csv").open("rb") as written:
                     digests.add(hashlib.file_digest(written, "sha256").digest())
-            print(f"| {name} | " + " | ".join(f"{it.seconds:.2f} s, {it.megabytes:.0f} MB" for it in measures) + " |")
+            add(name, *(f"{own.seconds:.2f} s, {own.megabytes:.0f} MB" for own in measures))
             checks = {
                 "its bytes differ": len(digests) > 1,
                 "it passed the limit": measures[1].megabytes > limit / 2**20 + SLACK_MEGABYTES,
-                "it left a temporary file": any((root / ".offcenter" / "staging").iterdir()),
+                "it left a temporary file": any((it.root / ".offcenter" / "staging").iterdir()),
             }
             faults += [f"{name}: {fault}" for fault, found in checks.items() if found]
     sys.exit("\n".join(faults) or 0)

@@ -6,5 +6,5 @@ for suite in corpus vectors golden; do
     python ../shared/tools/conformance "$OFFCENTER" "$suite"
 done
 python .ci/aggregates.py ../shared/reference/aggregates.jsonl
-python benches/run.py --rows 20000 --repeats 1
+python benches/run.py jobs transformations shapes --rows 20000 --repeats 1
 python benches/spill.py --rows 1000000

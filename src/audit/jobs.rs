@@ -31,8 +31,8 @@ pub fn roots<'r>(estate: &Estate<'r>) -> Vec<Root<'r>> {
 
 pub struct Jobs<'j> {
     estate: &'j Estate<'j>,
-    /// The number and the version of each mapping, by lower-case folder and name.
-    mappings: HashMap<(String, String), Vec<(usize, u64)>>,
+    /// Each mapping and its number, by lower-case folder and name.
+    mappings: HashMap<(String, String), Vec<(usize, Listed<'j>)>>,
     /// One for each of the audit's sessions.
     pub calls: Vec<Cow<'j, SessionCall<'j>>>,
     pub graphs: Vec<String>,
@@ -54,11 +54,11 @@ fn commands(audit: &mut Audit, folder: &str, owner: &str, workflow: Option<usize
 
 impl<'j> Jobs<'j> {
     /// A session's own part of the audit is left for when it is bound.
-    pub fn new(estate: &'j Estate<'j>, mappings: &[Listed<'_>], roots: &'j [Root<'j>], audit: &mut Audit) -> Self {
+    pub fn new(estate: &'j Estate<'j>, mappings: &[Listed<'j>], roots: &'j [Root<'j>], audit: &mut Audit) -> Self {
         let mut jobs = Self { estate, mappings: HashMap::new(), calls: Vec::new(), graphs: Vec::new() };
         for (number, it) in mappings.iter().enumerate() {
             let name = (it.header.folder.to_lowercase(), it.header.name.to_lowercase());
-            jobs.mappings.entry(name).or_default().push((number, it.version));
+            jobs.mappings.entry(name).or_default().push((number, *it));
         }
         for Root { tasks, is_worklet, problems } in roots {
             let object = Object::new(&tasks.folder, &tasks.name, &tasks.place, problems.clone());
@@ -84,7 +84,7 @@ impl<'j> Jobs<'j> {
             [(only, _)] => Some(*only),
             versions => {
                 let version = self.estate.repository.version_of(&header.xml, mapping.references());
-                versions.iter().find(|it| it.1 == version).map(|it| it.0)
+                versions.iter().find(|it| it.1.version() == version).map(|it| it.0)
             }
         }
     }

@@ -42,8 +42,6 @@ fn summary(audit: &Audit) -> String {
 
 pub fn execute(Arguments { inputs, out, fail_on, output }: Arguments) -> anyhow::Result<Status> {
     let settings = inputs.settings()?;
-    // Compiles the patterns of passwords now, or else every thread would wait for them later.
-    rayon::spawn(|| drop(crate::settings::secrets::mask("password")));
     let (repository, unreadable) = inputs::load(&settings);
     if repository.documents.is_empty() && !unreadable.is_empty() {
         return Ok(Status::Unreadable);

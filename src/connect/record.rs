@@ -4,7 +4,7 @@ use bumpalo::Bump;
 use chrono::{Datelike, NaiveDate, NaiveTime, Timelike};
 
 use crate::expr::Column;
-use crate::value::{Decimal, Value};
+use crate::value::{Decimal, Value, short};
 
 const NULL: u8 = 0;
 const INTEGER: u8 = 1;
@@ -46,7 +46,7 @@ pub fn encode(out: &mut Vec<u8>, value: &Value<'_>) {
                 Ok(tag) => out.push(tag),
                 Err(_) => tagged::<4, 5>(out, LONG_STRING, (text.len() as u32).to_le_bytes()),
             }
-            out.extend_from_slice(text.as_bytes());
+            short::append(out, text.as_bytes());
         }
         Value::Binary(bytes) => {
             tagged::<4, 5>(out, BINARY, (bytes.len() as u32).to_le_bytes());

@@ -317,7 +317,7 @@ impl Editor<'_> {
         for label in labels {
             let [old, new] = facts.map(|facts| facts.get(label));
             let old = old.map(|it| Fact {
-                value: if it.code == Code::Expression { translate(&it.value) } else { it.value.clone() },
+                value: if it.code == Code::Expression { translate(&it.value).into() } else { it.value.clone() },
                 ..it.clone()
             });
             let both = [old.as_ref(), new];
@@ -330,7 +330,7 @@ impl Editor<'_> {
                 both.map(|fact| fact.filter(|it| !(it.stock && it.value.is_empty())).map(|fact| masked(owner, fact)));
             let mut edit = match values[0] == values[1] {
                 true => base.saying(format!("{label}: a secret changed"), [None, None]),
-                false => base.saying(label, values),
+                false => base.saying(label.as_str(), values),
             };
             (edit.weight, edit.identity) = (fact.weight, super::pairing::hash(raw));
             adjust(fact, &mut edit);

@@ -40,8 +40,10 @@ pub fn untraced(repositories: [&Repository; 2]) -> Report<'_> {
 fn report<'r>(repositories: [&'r Repository; 2], only: Option<[Subject<'r>; 2]>, traces: bool) -> Report<'r> {
     let (old, new) = rayon::join(|| repositories[0].list(), || repositories[1].list());
     let lists = [old, new];
+    // Each is kept, for the steps that ask on one thread.
+    lists.par_iter().flatten().for_each(|it| _ = it.version());
     let functions = |side: usize| -> HashSet<_> {
-        lists[side].iter().filter(|it| it.key.kind == ObjectKind::Function).map(|it| it.version).collect()
+        lists[side].iter().filter(|it| it.key.kind == ObjectKind::Function).map(|it| it.version()).collect()
     };
     let mut comparer =
         Comparer { repositories, listed: HashSet::new(), same_functions: functions(0) == functions(1), traces };
@@ -61,7 +63,7 @@ fn report<'r>(repositories: [&'r Repository; 2], only: Option<[Subject<'r>; 2]>,
     let is_covered = |pair: &[Listed; 2]| [0, 1].iter().all(|&side| covered[side].contains(&pair[side].position));
     let (covered_pairs, uncovered): (Vec<_>, Vec<_>) = differing.into_iter().partition(is_covered);
     pairs.extend(uncovered);
-    comparer.listed = pairs.iter().map(|pair| pair.map(|it| it.version)).collect();
+    comparer.listed = pairs.iter().map(|pair| pair.map(|it| it.version())).collect();
 
     let folders = repositories.map(Repository::folders);
     let one_folder = folders.iter().all(|folders| folders.len() == 1);
@@ -135,11 +137,11 @@ fn pair_up<'r>(lists: &[Vec<Listed<'r>>; 2]) -> (Vec<[Listed<'r>; 2]>, [Vec<List
     let (mut pairs, mut singles) = (Vec::new(), [Vec::new(), Vec::new()]);
     let folder = |it: &Listed| hash(it.key.folder.to_lowercase());
     let tests: [&dyn Fn(&Listed) -> u64; 6] = [
-        &|it| hash((folder(it), it.version)),
+        &|it| hash((folder(it), it.version())),
         &|it| hash((folder(it), &it.key.database, it.header.xml.file().file_name())),
         &|it| hash((folder(it), &it.key.database)),
         &folder,
-        &|it| it.version,
+        &|it| it.version(),
         &|_| 0,
     ];
     let mut namesakes = Vec::from_iter(namesakes);
@@ -182,7 +184,7 @@ impl<'r> Comparer<'r> {
     }
 
     fn is_same(&self, pair: [Listed; 2]) -> bool {
-        pair[0].version == pair[1].version && self.same_surroundings(pair.map(Subject::new))
+        pair[0].version() == pair[1].version() && self.same_surroundings(pair.map(Subject::new))
     }
 
     /// Whether two subjects of one version must have the same plan.

@@ -194,7 +194,7 @@ impl Pairing {
 /// An expression counts by its shape, since its names may have changed too.
 fn shape(fact: &crate::repository::Fact) -> u64 {
     let blanked = (fact.code == Code::Expression).then(|| rename(&fact.value, |_| Some("_".into())));
-    hash((&fact.label, blanked.as_ref().unwrap_or(&fact.value)))
+    hash((&fact.label, blanked.as_deref().unwrap_or(&fact.value)))
 }
 
 fn node_features(node: &Node) -> Vec<u64> {

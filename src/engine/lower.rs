@@ -72,8 +72,10 @@ impl<F: for<'a> Fn(&[Value<'a>], &Context<'a>) -> Outcome<'a> + Send + Sync> Ker
         context: &Context<'a>,
         errors: &mut Vec<(u32, Box<RowError>)>,
     ) {
+        let mut values = vec![Value::Null; arguments.len()];
         for &row in rows {
-            match self.0(&arguments.iter().map(|column| *column.at(row)).collect::<Vec<_>>(), context) {
+            values.iter_mut().zip(arguments).for_each(|(value, column)| *value = *column.at(row));
+            match self.0(&values, context) {
                 Ok(value) => out[row as usize] = value,
                 Err(error) => errors.push((row, error)),
             }
@@ -173,6 +175,7 @@ impl Builder<'_> {
             Op::Aggregate(aggregate) => return refuse(aggregate.name),
             Op::Lead(_) => return refuse("LEAD"),
             Op::Hole(code) => return refuse(code),
+            Op::Decode => fold(super::decode_table::decode(arguments)),
             op => fold(node(op.clone(), arguments)),
         })
     }

@@ -8,6 +8,7 @@ mod batch;
 mod builder;
 mod columns;
 mod cores;
+mod decode_table;
 mod error_log;
 mod ledger;
 mod lower;

@@ -6,7 +6,7 @@ use super::lift::{Argument, finite, overflow};
 use super::operators::{add, checked_decimal, checked_integer};
 use super::{Context, Outcome, RowError};
 use crate::value::rounding::decimal_sum;
-use crate::value::{Decimal, Owned, Type, Value};
+use crate::value::{Decimal, Owned, Type, Value, short};
 
 /// An aggregate function bound to its argument's type.
 #[derive(Clone, Debug)]
@@ -52,7 +52,8 @@ enum State {
         mean: f64,
         squares: f64,
     },
-    All(Vec<Value<'static>>),
+    AllDoubles(Vec<f64>),
+    AllDecimals(Vec<Decimal>),
 }
 
 const _: () = assert!(size_of::<Accumulator>() <= 32);
@@ -65,7 +66,8 @@ impl Aggregate {
             (Summary::Sum | Summary::Average, Type::Decimal) => State::Decimals(Decimal::ZERO, 0),
             (Summary::Sum | Summary::Average, _) => State::Integers(0, 0),
             (Summary::Variance | Summary::Deviation, _) => State::Spread { count: 0.0, mean: 0.0, squares: 0.0 },
-            (Summary::Percentile(_), _) => State::All(Vec::new()),
+            (Summary::Percentile(_), Type::Decimal) => State::AllDecimals(Vec::new()),
+            (Summary::Percentile(_), _) => State::AllDoubles(Vec::new()),
             (Summary::Extreme(_) | Summary::First | Summary::Last, _) => State::Empty,
         })
     }
@@ -106,9 +108,12 @@ impl Aggregate {
                 *mean += step / *count;
                 *squares += step * (value.double() - *mean);
             }
-            State::All(values) => values.extend(plain(value)),
+            State::AllDoubles(values) => values.push(value.double()),
+            State::AllDecimals(values) => values.push(value.decimal()),
             State::Plain(held) if self.replaces(value.compare(held)) => *held = plain(value).unwrap_or_default(),
-            State::Bytes(held) if self.replaces(Some(value.bytes().cmp(held))) => value.bytes().clone_into(held),
+            State::Bytes(held) if self.replaces(Some(short::compare(value.bytes(), held))) => {
+                value.bytes().clone_into(held)
+            }
             State::Empty => *state = plain(value).map_or_else(|| State::Bytes(value.bytes().to_vec()), State::Plain),
             _ => {}
         }
@@ -140,10 +145,8 @@ impl Aggregate {
                 let variance = squares / (count - 1.0).max(1.0);
                 finite(if self.summary == Summary::Deviation { variance.sqrt() } else { variance })
             }
-            State::All(ref values) => match self.summary {
-                Summary::Percentile(percent @ 0..=100) => percentile(values.clone(), percent as usize),
-                _ => Err(RowError::skip("a percentile must be from 0 to 100")),
-            },
+            State::AllDoubles(ref values) => percentile(values.clone(), f64::total_cmp, Value::Double, self.summary),
+            State::AllDecimals(ref values) => percentile(values.clone(), Decimal::cmp, Value::Decimal, self.summary),
         }
     }
 
@@ -158,13 +161,15 @@ impl Aggregate {
             State::Plain(value) => vec![value],
             State::Bytes(ref bytes) => vec![Value::Binary(bytes)],
             State::Spread { count, mean, squares } => [count, mean, squares].map(Value::Double).into(),
-            State::All(ref values) => values.clone(),
+            State::AllDoubles(ref values) => values.iter().copied().map(Value::Double).collect(),
+            State::AllDecimals(ref values) => values.iter().copied().map(Value::Decimal).collect(),
         }
     }
 
     pub fn restore(&self, values: &[Value<'_>]) -> Accumulator {
         Accumulator(match (self.start().0, values) {
-            (State::All(_), values) => State::All(values.iter().filter_map(plain).collect()),
+            (State::AllDoubles(_), values) => State::AllDoubles(values.iter().map(Argument::double).collect()),
+            (State::AllDecimals(_), values) => State::AllDecimals(values.iter().map(Argument::decimal).collect()),
             (State::Empty, []) => State::Empty,
             (State::Empty, [value]) => plain(value).map_or_else(|| State::Bytes(value.bytes().to_vec()), State::Plain),
             (State::Count(_), [count]) => State::Count(count.integer()),
@@ -211,13 +216,23 @@ pub(super) fn fraction_of<'a>(n: &Value<'_>, numerator: i64, denominator: i64) -
     }
 }
 
-fn percentile<'a>(mut values: Vec<Value<'a>>, percent: usize) -> Outcome<'a> {
-    values.sort_unstable_by(|a, b| a.compare(b).unwrap_or(Ordering::Equal));
-    let hundredths = (values.len() + 1) * percent;
+fn percentile<'a, T: Copy>(
+    mut values: Vec<T>,
+    order: impl Fn(&T, &T) -> Ordering + Copy,
+    value: fn(T) -> Value<'a>,
+    summary: Summary,
+) -> Outcome<'a> {
+    let Summary::Percentile(percent @ 0..=100) = summary else {
+        return Err(RowError::skip("a percentile must be from 0 to 100"));
+    };
+    let hundredths = (values.len() + 1) * percent as usize;
     let (place, weight) = (hundredths / 100, (hundredths % 100) as i64);
-    match values.get(place.wrapping_sub(1)..).unwrap_or_default() {
-        [low, high, ..] if weight == 50 => fraction_of(&add(low, high)?, 1, 2),
-        [low, high, ..] => add(low, &fraction_of(&add(high, &fraction_of(low, -1, 1)?)?, weight, 100)?),
-        _ => Ok(if place == 0 { values.first() } else { values.last() }.copied().unwrap_or_default()),
+    let Some(last) = values.len().checked_sub(1) else { return Ok(Value::Null) };
+    let (_, &mut low, greater) = values.select_nth_unstable_by(place.saturating_sub(1).min(last), order);
+    let (low, high) = (&value(low), greater.iter().copied().min_by(order).filter(|_| place > 0).map(value));
+    match &high {
+        Some(high) if weight == 50 => fraction_of(&add(low, high)?, 1, 2),
+        Some(high) => add(low, &fraction_of(&add(high, &fraction_of(low, -1, 1)?)?, weight, 100)?),
+        None => Ok(*low),
     }
 }

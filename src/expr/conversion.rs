@@ -7,6 +7,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::value::date_format::DateFormat;
 use crate::value::numeral::Numeral;
 use crate::value::rounding::{self, DECIMAL_DIGITS, Rounding};
+use crate::value::short::character_offset;
 use crate::value::{Date, Decimal, PortType, Type, Value, number};
 
 /// Stores an expression's result of type `from` in a port.
@@ -64,17 +65,7 @@ pub fn shortened<'a>(value: &Value<'a>, length: usize) -> Option<Value<'a>> {
         Value::Binary(bytes) => bytes.len(),
         _ => 0,
     };
-    if bytes > length { Some(cut(*value, length)).filter(|kept| kept != value) } else { None }
-}
-
-/// The byte offset that follows `count` characters, or the end.
-#[inline]
-pub(super) fn character_offset(text: &str, count: usize) -> usize {
-    match text.as_bytes().get(..count) {
-        None => text.len(),
-        Some(head) if head.is_ascii() => count,
-        Some(_) => text.char_indices().nth(count).map_or(text.len(), |(offset, _)| offset),
-    }
+    if bytes > length { Some(cut(*value, length)).filter(|kept| kept.bytes().len() < bytes) } else { None }
 }
 
 /// Numbers of a lower rank widen to those of a higher.

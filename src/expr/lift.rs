@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bumpalo::collections::Vec as BumpVec;
 
+use super::joined::Joined;
 use super::{Call, Cell, Column, Context, Expr, Kernel, Outcome, RowError};
-use crate::value::{Date, Decimal, Type, Value};
+use crate::value::{Date, Decimal, Type, Value, short};
 
 /// A function of `N` arguments.
 pub trait Scalar<const N: usize>:
@@ -140,9 +141,10 @@ impl<F: Variadic> Kernel for Many<F> {
         context: &Context<'a>,
         errors: &mut Vec<(u32, Box<RowError>)>,
     ) {
-        let values = context.arena.alloc_slice_fill_copy(arguments.len(), Value::Null);
+        let values = context.arena.alloc_slice_fill_iter(arguments.iter().map(|column| *column.at(0)));
+        let varying: Vec<_> = arguments.iter().enumerate().filter(|(_, column)| column.cells().mask != 0).collect();
         for &row in rows {
-            values.iter_mut().zip(arguments).for_each(|(value, column)| *value = *column.at(row));
+            varying.iter().for_each(|&(at, column)| values[at] = *column.at(row));
             match (self.0)(values, context) {
                 Ok(value) => out[row as usize] = value,
                 Err(error) => errors.push((row, error)),
@@ -261,9 +263,9 @@ impl<'a> Context<'a> {
     }
 
     pub(super) fn collected(&self, capacity: usize, characters: impl Iterator<Item = char>) -> Outcome<'a> {
-        let mut text = bumpalo::collections::String::with_capacity_in(capacity, self.arena);
-        text.extend(characters);
-        Ok(Value::String(text.into_bump_str()))
+        let mut text = Joined::new(capacity, self.arena);
+        characters.for_each(|character| text.push_character(character));
+        Ok(text.finish())
     }
 
     pub(super) fn buffer(&self, capacity: usize) -> BumpVec<'a, u8> {
@@ -286,7 +288,7 @@ impl<'a> Context<'a> {
 
 #[inline]
 pub fn utf8(bytes: &[u8]) -> Outcome<'_> {
-    str::from_utf8(bytes).map(Value::String).map_err(|_| RowError::skip("the result is not text"))
+    short::as_text(bytes).map(Value::String).ok_or_else(|| RowError::skip("the result is not text"))
 }
 
 /// A format or pattern argument: compiled once if it is constant, and otherwise each time that it changes.

@@ -6,6 +6,7 @@ mod compile;
 mod conversion;
 mod evaluate;
 pub mod functions;
+mod joined;
 mod kernel;
 mod lift;
 mod operators;

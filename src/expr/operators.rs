@@ -2,13 +2,14 @@
 
 use std::cmp::Ordering;
 
+use super::joined::Joined;
 use super::lift::{Argument, finite, overflow, truth};
 use super::site::{Site, Want};
 use super::syntax::{Checked, Operator, Unary};
 use super::{Call, Context, Expr, Op, Outcome, RowError};
 use crate::settings::NullComparison;
 use crate::value::rounding::{decimal_sum, exact_product, exact_sum, fit_decimal};
-use crate::value::{Decimal, Type, Value};
+use crate::value::{Decimal, Type, Value, short};
 
 pub fn unary(operator: Unary, site: Site) -> Checked<Expr> {
     let site = site.takes(&[Want::Number])?;
@@ -79,9 +80,9 @@ fn concatenate<'a>(parts: &[Value<'a>], context: &Context<'a>) -> Outcome<'a> {
         return Ok(Value::Null);
     }
     super::functions::within_limit(length)?;
-    let mut text = bumpalo::collections::String::with_capacity_in(length, context.arena);
-    parts.iter().for_each(|part| text.push_str(part.text()));
-    Ok(Value::String(text.into_bump_str()))
+    let mut text = Joined::new(length, context.arena);
+    parts.iter().for_each(|part| text.push(part.text()));
+    Ok(text.finish())
 }
 
 /// The parameters say which orderings make it true.
@@ -110,7 +111,7 @@ fn comparison<const LESS: bool, const EQUAL: bool, const GREATER: bool>(mut site
             site.strict(Type::Integer, move |[a, b], _| verdict(a.double() < b.double(), a.double() > b.double()))
         }
         Type::String if LESS == GREATER => {
-            site.strict(Type::Integer, |[a, b], _| truth((a.text() == b.text()) == EQUAL))
+            site.strict(Type::Integer, |[a, b], _| truth(short::equal(a.bytes(), b.bytes()) == EQUAL))
         }
         Type::Date => site.strict(Type::Integer, move |[a, b], _| ordered(a.date().cmp(&b.date()))),
         _ => site.strict(Type::Integer, move |[a, b], _| a.compare(b).map_or(Ok(Value::Null), ordered)),
@@ -187,10 +188,10 @@ pub fn remainder(site: Site) -> Checked<Expr> {
     site.fallible_if(!is_safe).strict(ty, |[a, b], _| match *b {
         _ if !b.is_true() => Err(division_by_zero()),
         Value::Double(b) => {
-            // The integer instruction is many times faster than fmod, and equal on whole numbers.
+            // The integer instruction is many times faster than fmod, and as exact with a whole divisor.
             let (a, whole_a, whole_b) = (a.double(), a.double() as i32, b as i32);
-            let are_whole = f64::from(whole_a) == a && f64::from(whole_b) == b;
-            finite(if are_whole { whole_a.wrapping_rem(whole_b).into() } else { a % b })
+            let is_whole = f64::from(whole_b) == b && a.abs() < f64::from(i32::MAX);
+            finite(if is_whole { a - f64::from(whole_a - whole_a.wrapping_rem(whole_b)) } else { a % b })
         }
         Value::Decimal(b) => checked_decimal(a.decimal().checked_rem(b)),
         _ => Ok(Value::Integer(a.integer().wrapping_rem(b.integer()))),

@@ -77,14 +77,19 @@ impl RunningState for Running {
             }
             Memory::Window { ty, size, averages, values } => {
                 if let Some(value) = selected(arguments) {
-                    values.drain(..usize::from(values.len() == *size));
+                    if values.len() == *size {
+                        values.pop_front();
+                    }
                     values.push_back(in_range(value, *ty)?);
                 }
                 if values.len() < *size {
                     return Ok(Value::Null);
                 }
                 // Added afresh each time: taking the oldest Double back out would leave its rounding behind.
-                let sum = values.iter().try_fold(Value::Null, |sum, value| add(&sum, value))?;
+                let sum = match ty {
+                    Type::Double => Value::Double(values.iter().fold(0.0, |sum, value| sum + value.double())),
+                    _ => values.iter().try_fold(Value::Null, |sum, value| add(&sum, value))?,
+                };
                 if *averages { fraction_of(&sum, 1, *size as i64) } else { in_range(&sum, *ty) }
             }
             Memory::Earlier { offset: 0, .. } => Ok(arguments[0]),

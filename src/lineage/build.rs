@@ -23,8 +23,9 @@ impl<'p> Lineage<'p> {
         }
         lineage.starts.push(lineage.graph.node_count());
         lineage.graph.add_node(Cell::Effects);
-        let linked: HashSet<_> =
-            plan.nodes.iter().flat_map(|node| &node.ports).flat_map(|port| port.from.iter().copied()).collect();
+        let mut linked = HashSet::with_capacity(lineage.graph.node_count());
+        linked.extend(plan.nodes.iter().flat_map(|node| &node.ports).flat_map(|port| port.from.iter().copied()));
+        lineage.graph.reserve_edges(2 * lineage.graph.node_count());
         for (index, node) in plan.nodes.iter().enumerate() {
             let is_queried = node.is(Kind::SourceQualifier) && lineage.qualifier(index, &linked);
             if node.is(Kind::Lookup) {
@@ -33,7 +34,8 @@ impl<'p> Lineage<'p> {
             }
             lineage.links(index, node, is_queried);
             lineage.inside(index, node);
-            for (port, fact) in node.all_facts().filter(|(_, fact)| fact.weight > Weight::Note) {
+            let cites = |fact: &Fact| fact.code != Code::Text || fact.value.bytes().any(|byte| byte == b'$');
+            for (port, fact) in node.all_facts().filter(|(_, fact)| fact.weight > Weight::Note && cites(fact)) {
                 let runs = port.is_none_or(|port| {
                     node.ports[port].input || !node.ports[port].output || linked.contains(&(index, port))
                 });
@@ -48,7 +50,7 @@ impl<'p> Lineage<'p> {
     }
 
     fn links(&mut self, index: usize, node: &Node, is_queried: bool) {
-        let mut senders: HashSet<_> = node.after.iter().map(|after| Cell::Rows(after.0)).collect();
+        let mut senders: Vec<_> = node.after.iter().map(|after| Cell::Rows(after.0)).collect();
         for (to, port) in node.ports.iter().enumerate() {
             for &(sender, from) in &port.from {
                 if !is_queried {
@@ -57,7 +59,10 @@ impl<'p> Lineage<'p> {
                 let other = &self.plan.nodes[sender];
                 let group =
                     other.is(Kind::Router).then(|| other.group(other.ports[from].facts.text("group"))).flatten();
-                senders.insert(group.map_or(Cell::Rows(sender), |group| Cell::Port(sender, group)));
+                let rows = group.map_or(Cell::Rows(sender), |group| Cell::Port(sender, group));
+                if !senders.contains(&rows) {
+                    senders.push(rows);
+                }
                 // Each row that arrives takes a number, which another consumer then cannot have.
                 if other.is(Kind::Sequence) {
                     self.edge(Cell::Rows(index), Cell::Port(sender, from), Condition);
@@ -178,8 +183,7 @@ impl<'p> Lineage<'p> {
         let (plan, node) = (self.plan, &self.plan.nodes[index]);
         let owner = port.map_or(Cell::Logic(index), |port| Cell::Port(index, port));
         if fact.code != Code::Expression {
-            let text =
-                if fact.value.contains('$') || fact.code == Code::Sql { fact.value.to_uppercase() } else { return };
+            let text = fact.value.to_uppercase();
             for (other, parameter) in plan.nodes.iter().enumerate().filter(|(_, it)| it.shape == Shape::Parameter) {
                 if text.contains(&parameter.name[parameter.scope().len()..].to_uppercase()) {
                     self.edge(Cell::Logic(other), owner, Condition);

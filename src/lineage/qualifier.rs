@@ -27,19 +27,26 @@ impl Lineage<'_> {
         let query = node.facts.text("Sql Query");
         let sorted = node.facts.text("Number Of Sorted Ports").parse().unwrap_or(0);
         selected.iter().take(sorted).for_each(|&port| self.edge(Cell::Port(index, port), logic, Condition));
-        let sources: Vec<_> = node.inputs().into_iter().map(|source| &self.plan.nodes[source]).collect();
+        let inputs: Vec<_> = node.inputs().into_iter().collect();
+        let has_sql = ["Sql Query", "Source Filter", "User Defined Join"].iter().any(|it| node.facts.is_set(it));
+        if !has_sql && inputs.len() < 2 {
+            return false;
+        }
+        let sources: Vec<_> = inputs.iter().map(|&source| &self.plan.nodes[source]).collect();
         let columns = |source: &Node| source.ports.iter().map(|it| it.name.clone()).collect::<Vec<_>>();
         let defined: Vec<_> =
             sources.iter().flat_map(|it| table_names(it).map(|name| (name.to_owned(), columns(it)))).collect();
         if let Some(reads) = sql::reads(query, &defined) {
             for (position, &port) in selected.iter().enumerate() {
                 for cell in
-                    reads.result(position).iter().flat_map(|column| self.cells(index, column)).collect::<Vec<_>>()
+                    reads.result(position).iter().flat_map(|it| self.cells(index, &inputs, it)).collect::<Vec<_>>()
                 {
                     self.edge(cell, Cell::Port(index, port), Value);
                 }
             }
-            for cell in reads.conditions.iter().flat_map(|column| self.cells(index, column)).collect::<Vec<_>>() {
+            for cell in
+                reads.conditions.iter().flat_map(|column| self.cells(index, &inputs, column)).collect::<Vec<_>>()
+            {
                 self.edge(cell, logic, Condition);
             }
             return true;
@@ -57,11 +64,11 @@ impl Lineage<'_> {
             sql::named_tables(query).into_iter().filter(|it| !defined.iter().any(|own| same_name(&own.0, &it.0)));
         let unread = unread.map(|it| ColumnName { table: Some(it.0.to_uppercase()), name: ANY_COLUMN.into() });
         for column in fragments.flat_map(|it| it.conditions).chain(unread) {
-            self.cells(index, &column).into_iter().for_each(|cell| self.edge(cell, logic, Condition));
+            self.cells(index, &inputs, &column).into_iter().for_each(|cell| self.edge(cell, logic, Condition));
         }
         let named: HashSet<_> = texts.iter().flat_map(|text| words(text)).map(str::to_uppercase).collect();
-        let joins_by_keys = node.inputs().len() > 1 && query.is_empty() && !node.facts.is_set("User Defined Join");
-        for source in node.inputs() {
+        let joins_by_keys = inputs.len() > 1 && query.is_empty() && !node.facts.is_set("User Defined Join");
+        for &source in &inputs {
             for (at, column) in self.plan.nodes[source].ports.iter().enumerate() {
                 if named.contains(&column.name.to_uppercase()) || joins_by_keys && column.facts.is_set("key") {
                     self.edge(Cell::Port(source, at), logic, Condition);
@@ -107,7 +114,7 @@ impl Lineage<'_> {
     }
 
     /// The columns of the qualifier's sources that a name may mean, or else a column outside the mapping.
-    fn cells(&mut self, qualifier: usize, column: &ColumnName) -> Vec<Cell> {
+    fn cells(&mut self, qualifier: usize, sources: &[usize], column: &ColumnName) -> Vec<Cell> {
         let nodes = &self.plan.nodes;
         let is_its_table = |&source: &usize| {
             let is_it =
@@ -119,7 +126,7 @@ impl Lineage<'_> {
             let meant = ports.filter(|it| column.name == ANY_COLUMN || same_name(&it.1.name, &column.name));
             meant.map(move |it| Cell::Port(source, it.0))
         };
-        let cells: Vec<_> = nodes[qualifier].inputs().into_iter().filter(is_its_table).flat_map(ports).collect();
+        let cells: Vec<_> = sources.iter().copied().filter(is_its_table).flat_map(ports).collect();
         if cells.is_empty() { self.outside(qualifier, column).into_iter().collect() } else { cells }
     }
 

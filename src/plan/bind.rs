@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::outline::{Outline, Part};
+use super::outline::{Outline, Part, Wire};
 use super::parameters::{self, UNBOUND, Values};
 use super::{
     Arguments, Commit, ErrorLog, FileName, Node, Plan, SessionCall, SessionOptions, Transformation, links, liveness,
@@ -51,8 +51,30 @@ pub(super) struct Binder<'b> {
     pub outline: &'b Outline<'b>,
     pub language: Language,
     pub values: Values,
-    /// For each part, whether any link touches it.
-    pub connected: Vec<bool>,
+    /// By part.
+    links: Vec<Links>,
+}
+
+/// How one part is linked.
+pub(super) struct Links {
+    /// Any link touches it.
+    pub connected: bool,
+    /// For each port, the part and port that feed it.
+    pub senders: Vec<Option<(usize, usize)>>,
+    /// For each port, whether a link leaves it.
+    pub onward: Vec<bool>,
+}
+
+impl Links {
+    fn of(outline: &Outline) -> Vec<Self> {
+        let unlinked = |ports| Self { connected: false, senders: vec![None; ports], onward: vec![false; ports] };
+        let mut all: Vec<_> = outline.parts.iter().map(|part| unlinked(part.ports.len())).collect();
+        for &Wire { from, to, .. } in &outline.wires {
+            (all[from.0].connected, all[to.0].connected, all[from.0].onward[from.1]) = (true, true, true);
+            all[to.0].senders[to.1].get_or_insert(from);
+        }
+        all
+    }
 }
 
 /// One part on its way to being a node.
@@ -63,7 +85,11 @@ pub(super) struct Site<'b> {
     pub part: &'b Part<'b>,
 }
 
-impl Site<'_> {
+impl<'b> Site<'b> {
+    pub fn links(self) -> &'b Links {
+        &self.binder.links[self.index]
+    }
+
     pub fn expand(self, text: &str) -> String {
         self.binder.values.expand(self.binder.outline, self.part.body, text)
     }
@@ -122,11 +148,8 @@ fn bind_with(
     let language = language(&call.settings.properties, &given, settings, start, &mut problems);
     let mut values = Values::new(given, &outline, start, &language, &mut problems);
     values.arguments = open.then(Default::default);
-    let mut connected = vec![false; outline.parts.len()];
-    for wire in &outline.wires {
-        (connected[wire.from.0], connected[wire.to.0]) = (true, true);
-    }
-    let binder = Binder { repository, call, settings, start, outline: &outline, language, values, connected };
+    let links = Links::of(&outline);
+    let binder = Binder { repository, call, settings, start, outline: &outline, language, values, links };
 
     let mut findings = Vec::new();
     let mut graph = DiGraph::with_capacity(outline.parts.len(), outline.wires.len());

@@ -63,7 +63,7 @@ impl<'b> Site<'b> {
     }
 
     fn is_linked_onward(self, port: usize) -> bool {
-        self.binder.outline.wires.iter().any(|wire| wire.from == (self.index, port))
+        self.links().onward[port]
     }
 
     /// The connection that the session or the mapping names, which may be a variable, and its dialect.
@@ -171,9 +171,9 @@ impl<'b> Site<'b> {
     ) -> Result<(String, bool)> {
         let column = |source: usize, name: &str| format!("{}.{}", quoted(&tables[source].name), quoted(name));
         let selected = |&port: &usize| {
-            let wire = self.binder.outline.wires.iter().find(|wire| wire.to == (self.index, port));
+            let sender = self.links().senders[port];
             let found =
-                wire.and_then(|wire| Some((sources.iter().position(|it| it.0.index == wire.from.0)?, wire.from.1)));
+                sender.and_then(|(part, field)| Some((sources.iter().position(|it| it.0.index == part)?, field)));
             found.map(|(source, field)| column(source, &tables[source].columns[field].name)).ok_or_else(|| {
                 Diagnostic::new(
                     "unconnected",
@@ -275,14 +275,11 @@ impl<'b> Site<'b> {
             [.., Ok(true)] => UpdateAs::Update,
             _ => UpdateAs::Rejected,
         };
-        let wires = &self.binder.outline.wires;
         let session = &self.binder.call.settings.properties;
         Ok(TableTarget {
             connection: self.connection(),
             table: self.table_definition(table)?,
-            linked: (0..table.columns.len())
-                .filter(|&port| wires.iter().any(|wire| wire.to == (self.index, port)))
-                .collect(),
+            linked: (0..table.columns.len()).filter(|&port| self.links().senders[port].is_some()).collect(),
             insert,
             update,
             delete: self.flag(Property::Delete)?,

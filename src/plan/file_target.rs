@@ -81,7 +81,7 @@ impl Site<'_> {
             MergeType::Sequential => FileTarget { merge: Merge::Sequential(Box::new(merged)), ..own },
             MergeType::FileList => FileTarget { merge: Merge::FileList(merge_file), ..own },
         };
-        let linked = |port: usize| self.binder.outline.wires.iter().any(|wire| wire.to == (self.index, port));
+        let linked = |port: usize| self.links().senders[port].is_some();
         let by_row =
             name_expression.is_some() || (0..fields.len()).any(|port| fields[port].is_file_name && linked(port));
         let clash = [

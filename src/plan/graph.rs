@@ -103,10 +103,10 @@ pub struct Port {
     /// of an XML source's, qualifier's or target's port; else 0.
     pub group: usize,
     /// Set on variable ports (neither input nor output) and on computed output ports.
-    pub formula: Option<Formula>,
+    pub formula: Option<Box<Formula>>,
     /// Replaces NULL on an input port, an error on a computed output port, and a miss on a lookup port.
     /// `None` where the export has none, or the stock `ERROR('transformation error')` on an output-only port.
-    pub default: Option<Formula>,
+    pub default: Option<Box<Formula>>,
 }
 
 /// An expression, and how its result is stored in its port.

@@ -26,7 +26,7 @@ pub(super) fn sift(binder: &Binder, graph: &mut Graph, mut findings: Vec<Finding
             (Some(ports), Some(port)) if ports[port] => problems.push(problem),
             (_, Some(port)) => {
                 let port = &mut graph[NodeIndex::new(node)].ports[port];
-                (port.formula, port.default) = (port.formula.as_ref().map(|_| null_formula()), None);
+                (port.formula, port.default) = (port.formula.as_ref().map(|_| Box::new(null_formula())), None);
             }
             (None, None) => {}
         }

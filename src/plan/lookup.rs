@@ -35,7 +35,7 @@ impl Site<'_> {
             MatchPolicy::Any if !is_file => MatchPolicy::First,
             policy => policy,
         };
-        if policy == MatchPolicy::All && (dynamic.is_some() || !self.binder.connected[self.index]) {
+        if policy == MatchPolicy::All && (dynamic.is_some() || !self.links().connected) {
             return Err(properties.invalid(Property::LookupPolicy, "possible for a dynamic or an unconnected Lookup"));
         }
         let null_is_highest = properties.choice::<NullOrdering>(Property::NullOrdering)? == NullOrdering::Highest;

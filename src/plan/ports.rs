@@ -146,9 +146,8 @@ impl<'b> Site<'b> {
                 ));
             }
             let mut or_hole = |text: &str, result: Result<Formula>| {
-                result
-                    .map_err(|problem| findings.push(self.finding(Some(index), problem)))
-                    .unwrap_or_else(|()| hole(text))
+                let formula = result.map_err(|problem| findings.push(self.finding(Some(index), problem)));
+                Box::new(formula.unwrap_or_else(|()| hole(text)))
             };
             if computes && !port.input && declared.role != Role::RankIndex {
                 let grouped = kind == Some(Kind::Aggregator) && port.output && !declared.group_by;
@@ -159,7 +158,7 @@ impl<'b> Site<'b> {
                 });
             }
             let has_default = port.input || declared.role.is_lookup() || port.output && port.formula.is_some();
-            if has_default && self.binder.connected[self.index] && !declared.default.trim().is_empty() {
+            if has_default && self.links().connected && !declared.default.trim().is_empty() {
                 port.default =
                     Some(or_hole(&declared.default, self.formula(&declared.default, port.ty, Sees::Nothing)));
             }

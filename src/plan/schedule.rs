@@ -176,7 +176,7 @@ impl Plan {
     pub fn evaluated(&self, index: NodeIndex) -> Vec<(usize, &Formula)> {
         let sets = |expr: &Expr| matches!(&expr.op, Op::Running(running) if running.variable.is_some());
         let ports = self.graph[index].ports.iter().enumerate().filter(|(_, port)| port.output);
-        let formulas = ports.filter_map(|(number, port)| Some((number, port.formula.as_ref()?)));
+        let formulas = ports.filter_map(|(number, port)| Some((number, port.formula.as_deref()?)));
         formulas
             .filter(|(port, formula)| formula.expr.any(&sets) || self.links_from(index, *port).next().is_some())
             .collect()

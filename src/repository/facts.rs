@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use compact_str::{CompactString, format_compact};
+
 use super::vocabulary::{self, COMPILED, HEADINGS, LAYOUT, Term};
 use super::{Class, Column, Repository, Store, Table};
 use crate::export::{Element, Xml};
@@ -26,8 +28,8 @@ pub enum Code {
 
 #[derive(Clone, Debug)]
 pub struct Fact {
-    pub label: String,
-    pub value: String,
+    pub label: CompactString,
+    pub value: CompactString,
     pub weight: Weight,
     pub code: Code,
     /// The value is the one that leaving it out would give.
@@ -35,14 +37,21 @@ pub struct Fact {
 }
 
 impl Fact {
-    pub fn new(label: impl Into<String>, value: impl Into<String>, weight: Weight) -> Self {
+    pub fn new(label: impl Into<CompactString>, value: impl Into<CompactString>, weight: Weight) -> Self {
         let value = value.into();
         Self { label: label.into(), stock: value.is_empty(), value, weight, code: Code::Text }
     }
 
     fn known(term: Term, value: &str) -> Self {
         let value = if term.code == Code::Text { value } else { value.trim() };
-        Self { code: term.code, stock: value == term.stock, ..Self::new(term.label, value, term.weight) }
+        let stock = if value.is_empty() { term.stock.is_empty() } else { value == term.stock };
+        Self {
+            label: CompactString::const_new(term.label),
+            value: value.into(),
+            weight: term.weight,
+            code: term.code,
+            stock,
+        }
     }
 }
 
@@ -119,8 +128,8 @@ impl Facts {
     }
 
     fn position(&self, label: &str) -> Result<usize, usize> {
-        let first = label.as_bytes().first();
-        self.0.binary_search_by(|it| it.label.as_bytes().first().cmp(&first).then_with(|| it.label.as_str().cmp(label)))
+        // Labels part within their first letters, too soon for a call of `memcmp` to pay.
+        self.0.binary_search_by(|it| it.label.bytes().cmp(label.bytes()))
     }
 
     /// Returns the fact that it replaces.
@@ -142,7 +151,7 @@ impl Facts {
     pub fn add(&mut self, fact: Fact) {
         if let Some(old) = self.set(fact).filter(|old| !old.stock && old.value != self.text(&old.label)) {
             let weight = if old.weight == Weight::Unknown { old.weight } else { Weight::Note };
-            self.add(Fact { label: format!("overridden {}", old.label), weight, ..old });
+            self.add(Fact { label: format_compact!("overridden {}", old.label), weight, ..old });
         }
     }
 
@@ -174,8 +183,9 @@ impl Facts {
         // Nothing is laid under a field's facts, so an empty one need not be kept.
         let is_field = matches!(tag, "TRANSFORMFIELD" | "SOURCEFIELD" | "TARGETFIELD");
         facts.0.reserve_exact(if is_field { 8 } else { 0 });
+        let terms = vocabulary::Attributes::of(tag);
         for (name, value) in element.attributes() {
-            match vocabulary::attribute(tag, name) {
+            match terms.term(name) {
                 Some(Some(term)) if is_field && value.is_empty() && term.stock.is_empty() => {}
                 Some(Some(term)) => facts.add(Fact::known(term, value)),
                 Some(None) if !whole || vocabulary::NOISE.contains(&name) => {}
@@ -210,7 +220,7 @@ impl Facts {
             None => Fact { stock: false, ..Fact::new(name, value, Weight::Unknown) },
         };
         if !partition.is_empty() {
-            fact = Fact { label: format!("{} in {partition}", fact.label), stock: false, ..fact };
+            fact = Fact { label: format_compact!("{} in {partition}", fact.label), stock: false, ..fact };
         }
         if element.attributes().any(|it| !matches!(it.0, "NAME" | "VALUE")) || element.children().next().is_some() {
             let mut rest = Self::read(element, false);
@@ -245,7 +255,7 @@ impl Facts {
             "FIELDDEPENDENCY" | "ASSOCIATED_SOURCE_INSTANCE" if !whole => return self.under(&heading, inner),
             "XMLINFO" if inner.stated().next().is_some() => heading = "XML".into(),
             "XMLTEXT" if inner.is_set("document") => {
-                heading = inner.remove("type").map(|it| it.value).unwrap_or_default();
+                heading = inner.remove("type").map(|it| it.value.into()).unwrap_or_default();
             }
             "SESSIONCOMPONENT" => heading = get(child, "TYPE").into(),
             // A session's own task is known by the moment at which it runs.
@@ -336,7 +346,7 @@ impl Facts {
         let mut facts = Self::of(&column.xml);
         if matches!(table.store, Store::Database | Store::FlatFile) && !fixed {
             static LABELS: LazyLock<Vec<&str>> = LazyLock::new(|| {
-                LAYOUT.iter().filter_map(|name| Some(vocabulary::attribute("", name)??.label)).collect()
+                LAYOUT.iter().filter_map(|name| Some(vocabulary::Attributes::of("").term(name)??.label)).collect()
             });
             facts.0.retain(|fact| !LABELS.contains(&fact.label.as_str()));
         }

@@ -26,7 +26,7 @@ pub use facts::{Code, Fact, Facts, Weight};
 pub use flat_file::{FlatFile, date_format};
 pub use mapping::*;
 pub use namespace::{Definition, Header, Key, Listed, ObjectKind, Repository};
-pub use property::{Properties, Property, Setting};
+pub use property::{Properties, Property};
 pub use record::{Storage, occurrence_name};
 pub use session::*;
 pub use table::*;
@@ -69,4 +69,14 @@ pub fn same_name(a: &str, b: &str) -> bool {
     let ends = a.bytes().next_back().zip(b.bytes().next_back());
     !ends.is_some_and(|(a, b)| (a | b).is_ascii() && !a.eq_ignore_ascii_case(&b))
         && (a.eq_ignore_ascii_case(b) || !a.is_ascii() && a.to_lowercase() == b.to_lowercase())
+}
+
+/// The pieces joined in lower case, as a key under which names match as [`same_name`] has them.
+pub fn folded(pieces: &[&str]) -> compact_str::CompactString {
+    let mut key: compact_str::CompactString = pieces.iter().copied().collect();
+    if !key.is_ascii() {
+        return key.as_str().to_lowercase().into();
+    }
+    key.make_ascii_lowercase();
+    key
 }

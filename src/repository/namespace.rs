@@ -124,11 +124,15 @@ pub struct Listed<'r> {
     pub position: usize,
     pub key: &'r Key,
     pub header: &'r Header,
-    pub version: u64,
+    repository: &'r Repository,
     object: &'r Object,
 }
 
 impl<'r> Listed<'r> {
+    pub fn version(&self) -> u64 {
+        self.repository.version(&self.repository.entries[self.position])
+    }
+
     pub fn get<T: Definition>(self) -> Option<&'r T> {
         T::within(self.object)
     }
@@ -266,11 +270,11 @@ impl Repository {
         let listed = |position: usize| {
             let entry = &self.entries[position];
             let (key, object, header) = (&entry.key, &entry.object, entry.object.header()?);
-            (self.first_copy(position) == position).then(|| Listed {
+            (self.first_copy(position) == position).then_some(Listed {
                 position,
                 key,
                 header,
-                version: self.version(entry),
+                repository: self,
                 object,
             })
         };

@@ -1,5 +1,7 @@
 //! The `NAME`/`VALUE` options of an object, with each override and where it came from.
 
+use std::sync::Arc;
+
 use super::{Choice, Import};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::export::{Xml, mirror};
@@ -200,17 +202,22 @@ pub struct Setting {
 
 /// Settings in rising rank, the overridden and the unknown included.
 #[derive(Clone, Debug, Default)]
-pub struct Properties(pub Vec<Setting>);
+pub struct Properties(pub Vec<Arc<Setting>>);
 
 impl Properties {
     pub(super) fn import(import: Import, pairs: &[mirror::Pair]) -> Self {
+        Self::import_for(None, import, pairs)
+    }
+
+    /// `partition` is that of the element that holds the pairs.
+    pub(super) fn import_for(partition: Option<&str>, import: Import, pairs: &[mirror::Pair]) -> Self {
         let setting = |pair: &mirror::Pair| Setting {
             name: pair.name.into(),
             value: pair.value.into(),
-            partition: pair.partitionname.map(Into::into),
+            partition: partition.or(pair.partitionname).map(Into::into),
             xml: import.xml(pair.index),
         };
-        Self(pairs.iter().map(setting).collect())
+        Self(pairs.iter().map(setting).map(Arc::new).collect())
     }
 
     pub fn overlay(&mut self, overrides: &Self) {
@@ -219,7 +226,7 @@ impl Properties {
 
     pub fn get(&self, property: Property) -> Option<&Setting> {
         let names = property.names();
-        self.0.iter().rfind(|setting| names.iter().any(|name| name.eq_ignore_ascii_case(&setting.name)))
+        self.0.iter().rfind(|setting| names.iter().any(|name| name.eq_ignore_ascii_case(&setting.name))).map(|it| &**it)
     }
 
     /// The value in force, which may be empty.

@@ -114,8 +114,8 @@ impl SessionSettings {
             instance.flat_file = FlatFile::import(import, &it.flat_file);
             instance.partitions = it.partitions.len();
             for partition in &it.partitions {
-                let own = |setting| super::Setting { partition: Some(partition.name.into()), ..setting };
-                instance.properties.0.extend(properties(&partition.attributes).0.into_iter().map(own));
+                let own = Properties::import_for(Some(partition.name), import, &partition.attributes);
+                instance.properties.0.extend(own.0);
             }
         }
         for it in &session.extensions {

@@ -167,21 +167,32 @@ fn terms(table: &'static [(Weight, Code, &[&str])]) -> impl Iterator<Item = (&'s
     })
 }
 
-/// `None` if it is unknown, and `Some(None)` if it is no fact.
-pub(super) fn attribute(element: &str, name: &str) -> Option<Option<Term>> {
-    type ByElement = Vec<(&'static str, Option<Term>)>;
-    static KNOWN: LazyLock<HashMap<&str, ByElement>> = LazyLock::new(|| {
-        let mut known: HashMap<_, ByElement> = HashMap::new();
-        let silent = NOISE.iter().chain(STRUCTURE).map(|&name| (name, None));
-        for (name, term) in silent.chain(terms(ATTRIBUTES).map(|(name, term)| (name, Some(term)))) {
-            let (element, name) = name.split_once('.').unwrap_or(("", name));
-            known.entry(name).or_default().push((element, term));
-        }
-        known
-    });
-    let entries = KNOWN.get(name)?;
-    let of = |element: &str| entries.iter().find(|entry| entry.0 == element);
-    of(element).or_else(|| of("")).map(|entry| entry.1)
+type Names = HashMap<&'static str, Option<Term>>;
+
+/// The attributes of one kind of element.
+pub(super) struct Attributes(&'static Names);
+
+impl Attributes {
+    pub fn of(element: &str) -> Self {
+        static KNOWN: LazyLock<(Names, HashMap<&str, Names>)> = LazyLock::new(|| {
+            let silent = NOISE.iter().chain(STRUCTURE).map(|&name| (name, None));
+            let mut all: Vec<_> = silent.chain(terms(ATTRIBUTES).map(|(name, term)| (name, Some(term)))).collect();
+            // The first mention of a name holds.
+            all.reverse();
+            let common: Names = all.iter().filter(|it| !it.0.contains('.')).copied().collect();
+            let mut own = HashMap::new();
+            for ((element, name), term) in all.iter().filter_map(|it| Some((it.0.split_once('.')?, it.1))) {
+                own.entry(element).or_insert_with(|| common.clone()).insert(name, term);
+            }
+            (common, own)
+        });
+        Self(KNOWN.1.get(element).unwrap_or(&KNOWN.0))
+    }
+
+    /// `None` if it is unknown, and `Some(None)` if it is no fact.
+    pub fn term(&self, name: &str) -> Option<Option<Term>> {
+        self.0.get(name).copied()
+    }
 }
 
 pub(super) fn option(name: &str) -> Option<Term> {
@@ -199,5 +210,5 @@ pub(super) fn option(name: &str) -> Option<Term> {
         }
         known
     });
-    KNOWN.get(&name.to_lowercase()).copied()
+    KNOWN.get(super::folded(&[name]).as_str()).copied()
 }

@@ -33,8 +33,8 @@ use crate::plan::{self, Job, Plan, SessionCall, Start, TaskGraph, TaskKind};
 use crate::repository::{Repository, Step};
 use crate::settings::{Parameters, Paths, Purpose, Settings, secrets};
 
-/// All rows are held in memory.
-pub const MOST_ROWS: usize = 100_000;
+/// All rows are held in memory, where each costs four cells more than it has.
+const MOST_CELLS: usize = 50_000_000;
 /// A larger sample is tried at this size.
 const MOST_TRIED: usize = 200;
 /// Terms are evaluated by recursion, which is as deep as the longest chain of ports.
@@ -144,12 +144,6 @@ impl<'r> Sample<'r> {
 
     /// `gather` adds the sessions, and says whether they are versions of one.
     fn make(given: &Settings, options: Options, gather: impl FnOnce(&mut Self) -> bool + Send) -> Result<Self> {
-        if options.rows.is_some_and(|rows| rows > MOST_ROWS) {
-            return Err(Diagnostic::new(
-                "bad-setting",
-                format!("a sample has at most {MOST_ROWS} rows for each source"),
-            ));
-        }
         let empty = scratch()?;
         let Settings {
             exports,
@@ -232,6 +226,11 @@ impl<'r> Sample<'r> {
         let plans = self.plans(are_versions);
         let plans: Vec<&Plan> = plans.iter().collect();
         self.datasets = Datasets::of(&plans, are_versions, &self.settings);
+        let columns = self.datasets.all.iter().filter(|it| it.is_read).map(|it| it.columns.len() + 4).sum::<usize>();
+        let most = MOST_CELLS / columns.max(1);
+        if options.rows.is_some_and(|rows| rows > most) {
+            return Err(Diagnostic::new("bad-setting", format!("a sample of this job has at most {most} rows")));
+        }
         let mut model = model_of(&plans, &mut self.datasets, false, &self.settings);
         let split = Some(model_of(&plans, &mut self.datasets, true, &self.settings))
             .filter(|it| it.hands.len() > model.hands.len());

@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::sync::{LazyLock, RwLock};
+use std::sync::{LazyLock, OnceLock, RwLock};
 
+use aho_corasick::AhoCorasick;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::{Captures, Regex};
 
@@ -17,37 +18,41 @@ const SHORTEST: usize = 4;
 /// Longest first, so that one secret inside another leaves nothing over.
 static KNOWN: RwLock<BTreeSet<(Reverse<usize>, String)>> = RwLock::new(BTreeSet::new());
 
+const SECRET_SIGNS: &str = "pass,pw,psw,secret,token,senha,credential,key";
 const SECRET_WORD: &str = "password|passwd|passphrase|pwd|secret|token|senha|credential|api[_-]?key|access[_-]?key|\
     private[_-]?key|(?:\\b|_)(?:pass|pw|psw|pswd)(?:\\b|_)|(?-i:[a-z]Pass\\b|PASS\\b)";
 
-/// Each has the secret as its last group. `WORD` is one word of a shell, and `LINE` the rest of one command.
+/// Compiling a pattern takes longer than a small session does, so each comes after signs: a text must hold one from
+/// each list between semicolons.
+/// Each pattern has the secret as its last group. `WORD` is one word of a shell, and `LINE` the rest of one command.
 /// `STDIN` is a command that reads a password from its input.
-const PLACES: [&str; 24] = [
+#[rustfmt::skip]
+const PLACES: [(&str, &str); 24] = [
     // In capitals these two are abbreviations as often as programs, so a service or an option must follow.
-    r#"\b(?:exp|imp) +[\w$#]+/("[^"]*"|[^\s@/"']+)(?:@| +\w+=)"#,
-    r"[a-z][a-z0-9+.-]*://[^\s/:@]*:([^\s]+)@",
-    r"(?:^|[;:])\s*(?:pwd|password)\s*=\s*(\{(?:[^}]|\}\})*\}|[^;\n]+;)",
-    r#"(?m)^\s*[\w.]*\$[\w$]*(?:SECRET)\w*=([^\r\n]+)"#,
-    r#"(?:SECRET)\w*["']?\s*=\s*(WORD)"#,
-    r#"(?:SECRET)\w*"\s*:\s*("(?:[^"\\]|\\.)*")"#,
-    r"(?:^|\s)(?:--?|/)(?:[\w-]*(?:password|passwd|passphrase|pwd|secret|token|api-?key)|pass|pw|pd)(?::|[ \t]+)(WORD)",
-    r#"(?:\b(?:sqlplus|sqlldr|sqlcl|expdp|impdp|(?-i:exp|imp)|(?:exp|imp)\.exe|rman|connect|conn)\b(?:LINE)[ ="']|userid=|jdbc:oracle:\w+:)[\w$#]+/("[^"]*"|[^\s@/"']+)(?:[@\s"']|$)"#,
-    r"\b(?:mysql\w*|mariadb\w*|sshpass|7z[ar]?|rar|unrar)\b(?:LINE) (?-i:-h?p)([^\s-]\S*)",
-    r"\b(?:sqlcmd|isql|osql|bcp)\b(?:LINE) (?-i:-P) *(WORD)",
-    r"\b(?:zip|unzip)\b(?:LINE) (?-i:-[a-z0-9]*P) *(WORD)",
-    r#"\bnet +use\b(?:LINE)(?:"\\\\[^"\n]*"| \\\\[^\s;&|]+)(?: +/[^\s;&|]+)* +("[^"\n]*"|[^\s/*;&|<>"][^\s;&|]*)"#,
-    r#"\bnet +user +[^\s;&|]+ +("[^"\n]*"|[^\s/*;&|<>"][^\s;&|]*)"#,
-    r#"\b(?:echo|printf)(?: +-[ne]+| +["']?%s\S*)* +("[^"\n]*"|'[^'\n]*'|[^|;&\n]*[^|;&\s]) *\|(?:LINE)(?:STDIN)"#,
-    r"(?:STDIN)(?:LINE)<<< *(WORD)",
-    r"\bopenssl\b(?:LINE) -k +(WORD)",
-    r#"\s-pass(?:in|out) +("pass:[^"\n]*"|'pass:[^'\n]*'|pass:[^\s;&|]+)"#,
-    r#"\b(?:smb\w+|rpcclient|winexe)\b(?:LINE) (?:-U|--user\w*)[ =]*["']?[^\s%]+%(WORD)"#,
-    r"\bldap\w+\b(?:LINE) (?-i:-w) *(WORD)",
-    r"\s-(?:src|dest|new)?(?:store|key)pass +(WORD)",
-    r"\bpmrep\b(?:LINE) (?-i:-x) +(WORD)",
-    r#"\b(?:curl|lftp)\b(?:LINE) (?:-u|--user)[ =]*["']?[^\s:,]+[:,]([^\s"']+)"#,
-    r#"(?:\bidentified\s+by|\buser\s+\S+\s+using|\.logon\s+[^\s,]+\s*,)\s*(WORD)"#,
-    r#"\b(?:authorization:\s*(?:bearer\s+|basic\s+)?|x-api-key:\s*)([^\s"']+)"#,
+    ("exp ,imp ;/", r#"\b(?:exp|imp) +[\w$#]+/("[^"]*"|[^\s@/"']+)(?:@| +\w+=)"#),
+    ("://;@", r"[a-z][a-z0-9+.-]*://[^\s/:@]*:([^\s]+)@"),
+    ("pwd,password;=", r"(?:^|[;:])\s*(?:pwd|password)\s*=\s*(\{(?:[^}]|\}\})*\}|[^;\n]+;)"),
+    ("SECRET;$;=", r#"(?m)^\s*[\w.]*\$[\w$]*(?:SECRET)\w*=([^\r\n]+)"#),
+    ("SECRET;=", r#"(?:SECRET)\w*["']?\s*=\s*(WORD)"#),
+    ("SECRET;\";:", r#"(?:SECRET)\w*"\s*:\s*("(?:[^"\\]|\\.)*")"#),
+    ("SECRET,/pd,-pd;-,/", r"(?:^|\s)(?:--?|/)(?:[\w-]*(?:password|passwd|passphrase|pwd|secret|token|api-?key)|pass|pw|pd)(?::|[ \t]+)(WORD)"),
+    ("sqlplus,sqlldr,sqlcl,exp,imp,rman,conn,userid,jdbc;/", r#"(?:\b(?:sqlplus|sqlldr|sqlcl|expdp|impdp|(?-i:exp|imp)|(?:exp|imp)\.exe|rman|connect|conn)\b(?:LINE)[ ="']|userid=|jdbc:oracle:\w+:)[\w$#]+/("[^"]*"|[^\s@/"']+)(?:[@\s"']|$)"#),
+    ("mysql,mariadb,sshpass,7z,rar; -p, -hp", r"\b(?:mysql\w*|mariadb\w*|sshpass|7z[ar]?|rar|unrar)\b(?:LINE) (?-i:-h?p)([^\s-]\S*)"),
+    ("sqlcmd,isql,osql,bcp; -p", r"\b(?:sqlcmd|isql|osql|bcp)\b(?:LINE) (?-i:-P) *(WORD)"),
+    ("zip; -", r"\b(?:zip|unzip)\b(?:LINE) (?-i:-[a-z0-9]*P) *(WORD)"),
+    ("net ;use", r#"\bnet +use\b(?:LINE)(?:"\\\\[^"\n]*"| \\\\[^\s;&|]+)(?: +/[^\s;&|]+)* +("[^"\n]*"|[^\s/*;&|<>"][^\s;&|]*)"#),
+    ("net ;user", r#"\bnet +user +[^\s;&|]+ +("[^"\n]*"|[^\s/*;&|<>"][^\s;&|]*)"#),
+    ("echo,printf;|", r#"\b(?:echo|printf)(?: +-[ne]+| +["']?%s\S*)* +("[^"\n]*"|'[^'\n]*'|[^|;&\n]*[^|;&\s]) *\|(?:LINE)(?:STDIN)"#),
+    ("<<<", r"(?:STDIN)(?:LINE)<<< *(WORD)"),
+    ("openssl", r"\bopenssl\b(?:LINE) -k +(WORD)"),
+    ("pass:", r#"\s-pass(?:in|out) +("pass:[^"\n]*"|'pass:[^'\n]*'|pass:[^\s;&|]+)"#),
+    ("smb,rpcclient,winexe;%", r#"\b(?:smb\w+|rpcclient|winexe)\b(?:LINE) (?:-U|--user\w*)[ =]*["']?[^\s%]+%(WORD)"#),
+    ("ldap; -w", r"\bldap\w+\b(?:LINE) (?-i:-w) *(WORD)"),
+    ("storepass,keypass", r"\s-(?:src|dest|new)?(?:store|key)pass +(WORD)"),
+    ("pmrep", r"\bpmrep\b(?:LINE) (?-i:-x) +(WORD)"),
+    ("curl,lftp", r#"\b(?:curl|lftp)\b(?:LINE) (?:-u|--user)[ =]*["']?[^\s:,]+[:,]([^\s"']+)"#),
+    ("identified,using,.logon", r#"(?:\bidentified\s+by|\buser\s+\S+\s+using|\.logon\s+[^\s,]+\s*,)\s*(WORD)"#),
+    ("authorization,x-api-key", r#"\b(?:authorization:\s*(?:bearer\s+|basic\s+)?|x-api-key:\s*)([^\s"']+)"#),
 ];
 
 fn pattern(text: &str) -> Regex {
@@ -63,9 +68,8 @@ fn pattern(text: &str) -> Regex {
 pub fn is_secret_name(name: &str) -> bool {
     static NAME: LazyLock<Regex> = LazyLock::new(|| pattern("SECRET"));
     // Most names are ruled out without compiling the pattern.
-    let lower = name.to_lowercase();
-    ["pass", "pw", "psw", "secret", "token", "senha", "credential", "key"].iter().any(|part| lower.contains(part))
-        && NAME.is_match(name)
+    static PARTS: LazyLock<AhoCorasick> = LazyLock::new(|| any_of(SECRET_SIGNS.split(',')));
+    PARTS.is_match(name) && NAME.is_match(name)
 }
 
 /// Makes [`mask`] hide this value wherever it appears.
@@ -83,7 +87,7 @@ pub(crate) fn forget() {
 
 /// `text` with its passwords, and every remembered value, replaced by [`MASK`].
 pub fn mask(text: &str) -> String {
-    static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| PLACES.map(pattern).into());
+    static PATTERNS: [OnceLock<Regex>; PLACES.len()] = [const { OnceLock::new() }; _];
     // `-p` is a password to most programs, but not to these.
     static DASH_P: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let others = r"\b(?:mkdir|rmdir|cp|scp|ssh|sftp|rsync|psql|pg_\w+|install|tar|ps|ls|unzip|sqlcmd)\b[^;&|\n]*$";
@@ -98,8 +102,14 @@ pub fn mask(text: &str) -> String {
         let end = secret.end() - usize::from(secret.as_str().ends_with(';')) - whole.start();
         format!("{}{MASK}{}", &whole.as_str()[..secret.start() - whole.start()], &whole.as_str()[end..])
     };
-    for place in PATTERNS.iter() {
-        text = place.replace_all(&text, hide).into_owned();
+    let lower = text.to_ascii_lowercase();
+    for ((signs, place), compiled) in PLACES.iter().zip(&PATTERNS) {
+        if signs.split(';').all(|list| alternatives(list).any(|sign| lower.contains(sign))) {
+            text = compiled.get_or_init(|| pattern(place)).replace_all(&text, hide).into_owned();
+        }
+    }
+    if !text.contains("-p ") && !text.contains("-p\t") {
+        return text;
     }
     let [flag, others] = &*DASH_P;
     let hide_unless_harmless = |found: &Captures| {
@@ -109,12 +119,20 @@ pub fn mask(text: &str) -> String {
     flag.replace_all(&text, hide_unless_harmless).into_owned()
 }
 
-/// Compiling the patterns takes longer than a small session does.
+fn alternatives(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').flat_map(|sign| if sign == "SECRET" { SECRET_SIGNS } else { sign }.split(','))
+}
+
+/// One quick look, which rules out most texts.
 fn may_hold_secret(text: &str) -> bool {
-    const SIGNS: &str = "://,-p,pass,pw,psw,secret,token,senha,credential,key,sql,exp,imp,rman,conn,userid,jdbc,bcp,\
-        pmrep,curl,lftp,identified,using,logon,authorization,/pd,zip,-hp,net ,openssl,smb,rpcclient,winexe,ldap,sudo,kinit";
-    let text = text.to_lowercase();
-    SIGNS.split(',').any(|sign| text.contains(sign))
+    static FIRST_SIGNS: LazyLock<AhoCorasick> = LazyLock::new(|| {
+        any_of(PLACES.iter().flat_map(|(signs, _)| signs.split(';').take(1)).flat_map(alternatives).chain(["-p"]))
+    });
+    FIRST_SIGNS.is_match(text)
+}
+
+fn any_of<'s>(signs: impl Iterator<Item = &'s str>) -> AhoCorasick {
+    AhoCorasick::builder().ascii_case_insensitive(true).prefilter(false).build(signs).expect("a short list")
 }
 
 /// Replaces each `${VAR}` with that variable of the environment, which is secret from then on.

@@ -47,7 +47,7 @@ impl Value<'_> {
             (Self::Integer(a), Value::Integer(b)) => Some(a.cmp(b)),
             (Self::Double(a), Value::Double(b)) => a.partial_cmp(b),
             (Self::Decimal(a), Value::Decimal(b)) => Some(a.cmp(b)),
-            (Self::String(a), Value::String(b)) => Some(a.cmp(b)),
+            (Self::String(a), Value::String(b)) => Some(super::short::compare(a.as_bytes(), b.as_bytes())),
             (Self::Date(a), Value::Date(b)) => Some(a.cmp(b)),
             (Self::Binary(a), Value::Binary(b)) => Some(a.cmp(b)),
             _ => None,

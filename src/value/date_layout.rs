@@ -4,12 +4,11 @@ use chrono::{Datelike, NaiveDate, Timelike};
 
 use super::Date;
 use super::date_format::{Field, Item};
-use super::digits::{self, repeated};
+use super::digits::repeated;
+use super::short::{WIDTH, padded};
 
-const WIDTH: usize = 32;
-
-const PAIRS: [[u8; 2]; 100] = {
-    let mut pairs = [[0; 2]; 100];
+static PAIRS: [[u8; 2]; 128] = {
+    let mut pairs = [[0; 2]; 128];
     let mut n = 0;
     while n < 100 {
         pairs[n as usize] = [b'0' + n / 10, b'0' + n % 10];
@@ -23,8 +22,8 @@ pub struct Layout {
     /// The text with every digit zero.
     template: [u8; WIDTH],
     length: usize,
-    /// Words that cover the text: position, template, and what overflows each byte that differs from it too much.
-    words: Vec<(usize, u64, u64)>,
+    /// The template's words, each with what overflows a byte that differs from it too much.
+    words: [(u64, u64); 4],
     /// The positions of year, month and day.
     day: [usize; 3],
     /// The positions of hour, minute and second.
@@ -64,8 +63,7 @@ impl Layout {
         let (day, length) = ([year?, month?, day?], text.len());
         let mut template = [0; WIDTH];
         template.get_mut(..length)?.copy_from_slice(&text);
-        let starts = (0..length).step_by(8).map(|at| at.min(length - 8));
-        let words = starts.map(|at| (at, word(&text, at), word(&slack, at))).collect();
+        let words = std::array::from_fn(|at| (padded::<4>(&text)[at], padded::<4>(&slack)[at]));
         Some(Self { template, length, words, day, time, fraction })
     }
 
@@ -75,8 +73,8 @@ impl Layout {
         if text.len() != self.length {
             return None;
         }
-        let misfits = self.words.iter().fold(0, |misfits, &(at, template, slack)| {
-            let difference = word(text, at) ^ template;
+        let misfits = padded::<4>(text).iter().zip(self.words).fold(0, |misfits, (word, (template, slack))| {
+            let difference = word ^ template;
             misfits | difference | difference.wrapping_add(slack)
         });
         if misfits & repeated(0x80) != 0 {
@@ -96,9 +94,9 @@ impl Layout {
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>, date: Date) {
         let start = out.len();
-        digits::append(out, self.template, self.length);
-        let text = &mut out[start..];
-        let mut pair = |at: usize, n: u32| text[at..at + 2].copy_from_slice(&PAIRS[n as usize]);
+        out.extend_from_slice(&self.template);
+        let text: &mut [u8; WIDTH] = out[start..].first_chunk_mut().expect("just added");
+        let mut pair = |at: usize, n: u32| text[at.min(WIDTH - 2)..][..2].copy_from_slice(&PAIRS[n as usize % 128]);
         let year = date.year().unsigned_abs().min(9999);
         pair(self.day[0], year / 100);
         pair(self.day[0] + 2, year % 100);
@@ -115,10 +113,6 @@ impl Layout {
                 (*digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
             }
         }
+        out.truncate(start + self.length);
     }
-}
-
-#[inline(always)]
-fn word(text: &[u8], at: usize) -> u64 {
-    text[at..].first_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes))
 }

@@ -1,5 +1,8 @@
 //! Decimal digits, eight to a machine word. The first character is in the lowest byte.
 
+use super::processor::words;
+use super::short::places;
+
 /// `byte` in every place of a word.
 pub const fn repeated(byte: u8) -> u64 {
     u64::from_le_bytes([byte; 8])
@@ -49,33 +52,36 @@ pub fn read(field: &[u8]) -> Option<Plain> {
     Some(Plain { negative, units, scale: scale.unwrap_or(0) })
 }
 
-/// Reads up to 28 digits and points, with no sign: the digits, and how many follow the point.
+/// Reads up to 19 digits on each side of a point and 28 in all, with no sign: the digits, and how many follow the point.
 #[inline(always)]
 pub fn read_wide(field: &[u8]) -> Option<(u128, u32)> {
-    let (mut units, mut scale) = (0, None);
-    for bytes in field.get(..28).unwrap_or(field).chunks(8) {
-        let (digits, decimals) = read_word(bytes)?;
-        let count = bytes.len() - usize::from(decimals.is_some());
-        units = units * WHOLE_POWERS[count] + u128::from(digits);
-        scale = match (scale, decimals) {
-            (Some(_), Some(_)) => return None,
-            (before, _) => before.map(|scale| scale + count as u32).or(decimals),
-        };
+    let point = (places(field, [b'.']).trailing_zeros() as usize).min(field.len());
+    let (whole, fraction) = (&field[..point], field.get(point + 1..).unwrap_or_default());
+    let units = u128::from(read_digits(whole)?);
+    let (fraction, scale) = if fraction.is_empty() { (0, 0) } else { (read_digits(fraction)?, fraction.len()) };
+    (field.len() <= 28).then(|| (units * u128::from(WHOLE_POWERS[scale] as u64) + u128::from(fraction), scale as u32))
+}
+
+/// Reads one to 19 digits.
+#[inline(always)]
+fn read_digits(bytes: &[u8]) -> Option<u64> {
+    let part = |bytes| read_word(bytes).filter(|(_, point)| point.is_none()).map(|(n, _)| n);
+    match bytes.len() {
+        1..=8 => part(bytes),
+        length @ 9..=16 => Some(part(&bytes[..length - 8])? * EIGHT + part(&bytes[length - 8..])?),
+        length @ 17..=19 => {
+            let (head, tail) = bytes.split_at(length - 16);
+            Some((part(head)? * EIGHT + part(&tail[..8])?) * EIGHT + part(&tail[8..])?)
+        }
+        _ => None,
     }
-    (2..=28).contains(&field.len()).then_some((units, scale.unwrap_or(0)))
 }
 
 /// The digits of one to eight bytes, and how many follow the point if there is one.
 #[inline(always)]
 fn read_word(bytes: &[u8]) -> Option<(u64, Option<u32>)> {
-    let length = bytes.len();
-    let word = match (bytes.first_chunk(), bytes.last_chunk()) {
-        (Some(&low), Some(&high)) => {
-            u64::from(u32::from_le_bytes(low)) | u64::from(u32::from_le_bytes(high)) << (8 * (length - 4))
-        }
-        _ => [0, length / 2, length - 1].iter().fold(0, |word, &at| word | u64::from(bytes[at]) << (8 * at)),
-    };
-    let word = (word ^ repeated(b'0')) << (8 * (8 - length));
+    let [word] = words(bytes);
+    let word = (word ^ repeated(b'0')) << (8 * (8 - bytes.len()));
     let others = (word.wrapping_add(repeated(0x76)) | word) & repeated(0x80);
     if others == 0 {
         return Some((join(word), None));
@@ -181,7 +187,7 @@ fn write_exactly(room: &mut [u8; ROOM], mut at: usize, n: u64, count: u32) -> us
 #[inline(always)]
 pub fn write_wide(out: &mut Vec<u8>, units: u128, scale: u32) {
     if let Some(&one) = WHOLE_POWERS[..20].get(scale as usize)
-        && let Ok(whole) = u64::try_from(whole_part(units, scale))
+        && let Ok(whole) = u64::try_from(units / u128::from(one as u64))
     {
         // In room that is made once, the pieces need not wait for one another to move the end.
         let start = out.len();
@@ -195,13 +201,6 @@ pub fn write_wide(out: &mut Vec<u8>, units: u128, scale: u32) {
         return out.truncate(start + end);
     }
     write_widest(out, units, scale);
-}
-
-/// A power of ten is a shift and a power of five, which leaves more divisions within 64 bits.
-#[inline(always)]
-fn whole_part(units: u128, scale: u32) -> u128 {
-    let (shifted, fives) = (units >> scale, (WHOLE_POWERS[scale as usize] >> scale) as u64);
-    u64::try_from(shifted).map_or_else(|_| shifted / u128::from(fives), |n| (n / fives).into())
 }
 
 #[cold]

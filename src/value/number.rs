@@ -12,6 +12,16 @@ use super::rounding::{
 
 impl Plain {
     #[inline(always)]
+    fn whole(&self, rounding: Rounding) -> i64 {
+        if self.scale == 0 {
+            return self.signed();
+        }
+        let one = WHOLE_POWERS[self.scale as usize] as u64;
+        let units = (self.units + if rounding == Rounding::HalfUp { one / 2 } else { 0 }) / one;
+        Self { units, ..*self }.signed()
+    }
+
+    #[inline(always)]
     fn signed(&self) -> i64 {
         if self.negative { -(self.units as i64) } else { self.units as i64 }
     }
@@ -23,13 +33,35 @@ impl Plain {
     }
 }
 
+/// The plain cases of [`read_double`], [`read_decimal`] and [`read_integer`], for loops that must call nothing.
+pub mod plain {
+    use super::{Decimal, Rounding, decimal_from, digits};
+
+    #[inline(always)]
+    pub fn double(field: &[u8]) -> Option<f64> {
+        digits::read(field).map(|plain| plain.double())
+    }
+
+    #[inline(always)]
+    pub fn decimal(field: &[u8]) -> Option<Decimal> {
+        let negative = *field.first()? == b'-';
+        let (units, scale) = match field.len() {
+            ..=16 => digits::read(field).map(|plain| (plain.units.into(), plain.scale)),
+            _ => digits::read_wide(&field[usize::from(negative)..]),
+        }?;
+        Some(decimal_from(negative, units, scale))
+    }
+
+    #[inline(always)]
+    pub fn integer(field: &[u8]) -> Option<i64> {
+        digits::read(field).map(|plain| plain.whole(Rounding::HalfUp))
+    }
+}
+
 /// Reads a whole field as a Double. Blanks around it are allowed; anything else is `None`.
 #[inline(always)]
 pub fn read_double(field: &[u8]) -> Option<f64> {
-    match digits::read(field) {
-        Some(plain) => Some(plain.double()),
-        None => Numeral::whole_text(field)?.double(),
-    }
+    plain::double(field).or_else(|| Numeral::whole_text(field)?.double())
 }
 
 /// Whether [`read_double`] would succeed.
@@ -41,24 +73,13 @@ pub fn is_double(field: &[u8]) -> bool {
 /// Reads a whole field exactly.
 #[inline(always)]
 pub fn read_decimal(field: &[u8]) -> Option<Decimal> {
-    let negative = *field.first()? == b'-';
-    let parts = match field.len() {
-        ..=16 => digits::read(field).map(|plain| (plain.units.into(), plain.scale)),
-        _ => digits::read_wide(&field[usize::from(negative)..]),
-    };
-    match parts {
-        Some((units, scale)) => Some(decimal_from(negative, units, scale)),
-        None => Numeral::whole_text(field)?.decimal(DECIMAL_DIGITS),
-    }
+    plain::decimal(field).or_else(|| Numeral::whole_text(field)?.decimal(DECIMAL_DIGITS))
 }
 
 /// Reads a whole field as an integer, rounding a fraction.
 #[inline(always)]
 pub fn read_integer(field: &[u8]) -> Option<i64> {
-    match digits::read(field) {
-        Some(plain @ Plain { scale: 0, .. }) => Some(plain.signed()),
-        _ => Numeral::whole_text(field)?.integer(Rounding::HalfUp),
-    }
+    plain::integer(field).or_else(|| Numeral::whole_text(field)?.integer(Rounding::HalfUp))
 }
 
 /// The number that `text` starts with, or zero. `None` if it overflows.
@@ -74,8 +95,8 @@ pub fn leading_double(text: &[u8], reads_exponent: bool) -> Option<f64> {
 #[inline]
 pub fn leading_integer(text: &[u8], rounding: Rounding) -> Option<i64> {
     match digits::read(text) {
-        Some(plain @ Plain { scale: 0, .. }) => Some(plain.signed()),
-        _ => Numeral::prefix(text, false).integer(rounding),
+        Some(plain) => Some(plain.whole(rounding)),
+        None => Numeral::prefix(text, false).integer(rounding),
     }
 }
 

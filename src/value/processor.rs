@@ -30,3 +30,60 @@ pub fn prefetch<T>(value: &T) {
     #[cfg(not(target_arch = "x86_64"))]
     let _ = value;
 }
+
+/// As [`prefetch`], for a value that will be changed. Memory that another core wrote last then moves in one step.
+#[inline(always)]
+pub fn prefetch_to_write<T>(value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    if std::arch::is_x86_feature_detected!("sse4.2") {
+        // SAFETY: it has no effect on the program, and a processor of that era or later obeys or ignores it.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) value, options(readonly, nostack, preserves_flags));
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = value;
+}
+
+/// The first `8 × N` bytes as little-endian words. What the words hold past the end of `bytes` is arbitrary.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub fn words<const N: usize>(bytes: &[u8]) -> [u64; N] {
+    let (mut start, copy);
+    start = bytes.as_ptr();
+    if bytes.is_empty() || start.addr() % 4096 > 4096 - 8 * N {
+        std::hint::cold_path();
+        copy = exact_words::<N>(bytes);
+        start = copy.as_ptr().cast();
+    }
+    let mut words = [0; N];
+    for (at, word) in words.iter_mut().enumerate() {
+        // SAFETY: the load stays in `copy`, or in the page that holds the first byte, so it cannot fault. It is
+        // assembly because Rust's own loads may not pass the end of a slice.
+        unsafe {
+            std::arch::asm!(
+                "mov {}, [{} + {}]", lateout(reg) *word, in(reg) start, in(reg) 8 * at,
+                options(pure, readonly, nostack, preserves_flags)
+            );
+        }
+    }
+    words
+}
+
+/// Other processors may check each access against its allocation.
+#[cfg(not(target_arch = "x86_64"))]
+pub use exact_words as words;
+
+#[cfg_attr(target_arch = "x86_64", inline(never))]
+#[cfg_attr(not(target_arch = "x86_64"), inline(always))]
+pub fn exact_words<const N: usize>(bytes: &[u8]) -> [u64; N] {
+    std::array::from_fn(|at| {
+        let rest = bytes.get(8 * at..).unwrap_or_default();
+        let half = |bytes: &[u8; 4]| u64::from(u32::from_le_bytes(*bytes));
+        match (rest.first_chunk(), rest.first_chunk().zip(rest.last_chunk())) {
+            (Some(&word), _) => u64::from_le_bytes(word),
+            (None, Some((low, high))) => half(low) | half(high) << (8 * (rest.len() - 4)),
+            (None, None) => rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        }
+    })
+}

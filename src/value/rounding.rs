@@ -74,13 +74,13 @@ impl Significant {
         }
     }
 
-    pub fn without_trailing_zeros(mut self) -> Self {
-        for (power, digits) in [(100_000_000, 8), (10_000, 4), (100, 2), (10, 1)] {
-            if self.units != 0 && self.units.is_multiple_of(power) {
-                self = Self { units: self.units / power, exponent: self.exponent + digits };
-            }
+    pub fn without_trailing_zeros(self) -> Self {
+        #[inline(always)]
+        fn without<const POWER: u64>(n: Significant) -> Significant {
+            let shorter = Significant { units: n.units / POWER, exponent: n.exponent + POWER.ilog10() as i32 };
+            std::hint::select_unpredictable((n.units != 0) & n.units.is_multiple_of(POWER), shorter, n)
         }
-        self
+        without::<10>(without::<100>(without::<10_000>(without::<100_000_000>(self))))
     }
 
     fn double(self) -> f64 {

@@ -1,4 +1,6 @@
 //! The integration tests, in one crate so that they link once.
+// Some tests need a POSIX shell.
+#![cfg_attr(not(unix), allow(unused))]
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -8,19 +8,22 @@ use bumpalo::Bump;
 use rusqlite::config::DbConfig;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::types::{Value as Cell, ValueRef};
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, StatementStatus};
 
 use super::values::{converted, spell, spelled};
-use super::writer::Change;
+use super::writer::{Change, Shape};
 use super::{Applied, Driver, Receiver, decode, failed};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::expr::{self, Context, Expr, Language, Scope};
 use crate::settings::match_case;
 use crate::sql::{Catalog, Kind, quoted};
-use crate::value::{Date, PortType, Type, Value};
+use crate::value::{Date, PortType, Type, Value, short};
 
 /// Writers queue, and one may have a whole night's load before it.
 const PATIENCE: Duration = Duration::from_secs(24 * 3600);
+
+/// Past this many rows scanned, an index costs less than going on.
+const MOST_SCANNED: u64 = 1_000_000;
 
 pub struct Sqlite {
     pub(super) connection: Connection,
@@ -28,6 +31,10 @@ pub struct Sqlite {
     attached: Vec<String>,
     /// The schema that each table was first named with, of those that have no file.
     absent_schemas: HashMap<String, String>,
+    /// By table, the rows that this transaction's updates and deletes have gone through for want of an index.
+    scanned: HashMap<String, u64>,
+    /// Indexes that last until the transaction ends.
+    indexes: Vec<String>,
 }
 
 /// The file of a schema, if there is one.
@@ -42,7 +49,7 @@ pub(super) fn value(cell: ValueRef<'_>) -> Value<'_> {
         ValueRef::Integer(n) => Value::Integer(n),
         ValueRef::Real(n) if n.is_finite() => Value::Double(n),
         ValueRef::Real(_) => Value::String("Infinity"),
-        ValueRef::Text(bytes) => std::str::from_utf8(bytes).map_or(Value::Binary(bytes), Value::String),
+        ValueRef::Text(bytes) => short::as_text(bytes).map_or(Value::Binary(bytes), Value::String),
         ValueRef::Blob(bytes) => Value::Binary(bytes),
     }
 }
@@ -145,7 +152,47 @@ impl Sqlite {
             Ok(connection)
         };
         let connection = open().map_err(error)?;
-        Ok(Self { connection, file: file.map(Into::into), attached: Vec::new(), absent_schemas: HashMap::new() })
+        let (attached, absent_schemas, scanned, indexes) = Default::default();
+        Ok(Self { connection, file: file.map(Into::into), attached, absent_schemas, scanned, indexes })
+    }
+
+    /// Indexes a table's keys, if it can have an index. No other connection ever sees it.
+    fn index(&mut self, table: &str, keys: &[String]) {
+        let mut homes = self.attached.iter().map(|it| format!("{}.", quoted(it)));
+        let home = homes.find(|home| table.starts_with(home)).unwrap_or_default();
+        let name = format!("{home}offcenter_keys_{}", self.indexes.len());
+        let create = format!("CREATE INDEX {name} ON {} ({})", &table[home.len()..], keys.join(", "));
+        self.indexes.extend(self.connection.execute_batch(&create).ok().map(|()| name));
+    }
+
+    /// Gives the number of rows scanned, and stops early once that passes `most`.
+    fn apply_until(&self, change: &Change, rows: &[&[u8]], most: u64, outcomes: &mut Vec<Applied>) -> Result<u64> {
+        let mut statement = self.connection.prepare_cached(&change.sql).map_err(error)?;
+        let (mut values, mut text) = (Vec::new(), Vec::new());
+        let mut scanned = 0;
+        for row in rows {
+            decode(row, &mut values);
+            for (number, &port) in (1..).zip(&change.ports) {
+                statement.raw_bind_parameter(number, cell(&values[port], &mut text)).map_err(error)?;
+            }
+            outcomes.push(match statement.raw_execute() {
+                Ok(affected) => Ok(affected as u64),
+                Err(cause) => match cause.sqlite_error_code() {
+                    // A trigger or a conflict clause may have ended the whole transaction.
+                    Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch)
+                        if !self.connection.is_autocommit() =>
+                    {
+                        Err(cause.to_string())
+                    }
+                    _ => return Err(error(cause)),
+                },
+            });
+            scanned += u64::from(statement.reset_status(StatementStatus::FullscanStep).unsigned_abs());
+            if scanned > most {
+                break;
+            }
+        }
+        Ok(scanned)
     }
 }
 
@@ -218,27 +265,21 @@ impl Driver for Sqlite {
         if self.connection.is_autocommit() {
             self.connection.execute_batch("BEGIN").map_err(error)?;
         }
-        let mut statement = self.connection.prepare_cached(&change.sql).map_err(error)?;
-        let (mut values, mut text) = (Vec::new(), Vec::new());
+        let keys = match change.shape {
+            Shape::Update(set) => &change.columns[set..],
+            Shape::Delete => &change.columns,
+            Shape::Insert | Shape::Override => &[],
+        };
         let mut outcomes = Vec::with_capacity(rows.len());
-        for row in rows {
-            decode(row, &mut values);
-            for (number, &port) in (1..).zip(&change.ports) {
-                statement.raw_bind_parameter(number, cell(&values[port], &mut text)).map_err(error)?;
+        let before = self.scanned.get(&change.table).copied().unwrap_or(0);
+        if let Some(most) = MOST_SCANNED.checked_sub(before).filter(|_| !keys.is_empty()) {
+            let scanned = self.apply_until(change, rows, most, &mut outcomes)?;
+            self.scanned.insert(change.table.clone(), before + scanned);
+            if scanned > most {
+                self.index(&change.table, keys);
             }
-            outcomes.push(match statement.raw_execute() {
-                Ok(affected) => Ok(affected as u64),
-                Err(cause) => match cause.sqlite_error_code() {
-                    // A trigger or a conflict clause may have ended the whole transaction.
-                    Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch)
-                        if !self.connection.is_autocommit() =>
-                    {
-                        Err(cause.to_string())
-                    }
-                    _ => return Err(error(cause)),
-                },
-            });
         }
+        self.apply_until(change, &rows[outcomes.len()..], u64::MAX, &mut outcomes)?;
         Ok(outcomes)
     }
 
@@ -250,9 +291,12 @@ impl Driver for Sqlite {
     }
 
     fn end(&mut self, commit: bool) -> Result<()> {
+        self.scanned.clear();
+        let indexes = std::mem::take(&mut self.indexes);
         if self.connection.is_autocommit() {
             return Ok(());
         }
-        self.connection.execute_batch(if commit { "COMMIT" } else { "ROLLBACK" }).map_err(error)
+        let drops: String = indexes.iter().map(|name| format!("DROP INDEX {name}; ")).collect();
+        self.connection.execute_batch(&if commit { drops + "COMMIT" } else { "ROLLBACK".into() }).map_err(error)
     }
 }

@@ -192,6 +192,7 @@ impl<'a> Job<'_, 'a> {
                         1.. if bare && position < line.fields => {
                             &text[ends[at - 1] as usize + stride..ends[at] as usize]
                         }
+                        0 if bare && line.fields > 0 => &text[line.start as usize..ends[at] as usize],
                         _ => fields.field(table, line, position, context),
                     };
                     if !field.is_empty() && usual(field, cell).is_none() {

@@ -10,7 +10,7 @@ use crate::settings::{FileFormat, Layout, LineEnding, Service};
 use crate::value::date_format::DateFormat;
 use crate::value::number::{write_decimal, write_double, write_general, write_integer};
 use crate::value::processor::accelerated;
-use crate::value::{PortType, Type, Value};
+use crate::value::{PortType, Type, Value, short};
 
 #[derive(Clone, Debug)]
 pub struct TargetColumn {
@@ -73,7 +73,7 @@ fn write_value(out: &mut Vec<u8>, value: &Value<'_>, scale: u32, format: Option<
         Value::Integer(n) => write_integer(out, n, scale),
         Value::Double(n) => write_double(out, n, scale),
         Value::Decimal(n) => write_decimal(out, n, scale),
-        Value::String(text) => out.extend_from_slice(text.as_bytes()),
+        Value::String(text) => short::append(out, text.as_bytes()),
         Value::Date(date) => format.unwrap_or_else(|| &PLAIN_DATE).write(out, date),
         Value::Binary(bytes) => bytes.iter().for_each(|byte| out.extend_from_slice(format!("{byte:02X}").as_bytes())),
     }
@@ -231,13 +231,18 @@ impl RowLayout {
     }
 
     fn quoted(&self, text: &str, out: &mut Vec<u8>) {
-        let needs_quotes = || text.is_empty() || text.contains(['"', '\r', '\n']) || text.contains(&self.delimiter);
+        let mark = if let Quoting::Always(mark) = self.quoting { mark } else { b'"' };
+        let signs = [mark, b'\r', b'\n', self.delimiter.bytes().next().unwrap_or(mark)];
+        let is_plain = text.as_bytes().chunks(short::WIDTH).all(|chunk| short::places(chunk, signs) == 0);
+        let has_special = || !is_plain && (text.contains(['"', '\r', '\n']) || text.contains(&self.delimiter));
+        let needs_quotes = || text.is_empty() || has_special();
         let (quote, escape) = match self.quoting {
             Quoting::Always(quote) => (Some(quote), self.escape),
             Quoting::AsNeeded => (needs_quotes().then_some(b'"'), Some('"')),
             Quoting::Never => (None, self.escape),
         };
-        out.extend(quote);
+        let escape = escape.filter(|_| !is_plain);
+        quote.into_iter().for_each(|quote| out.push(quote));
         let special = quote.as_ref().map_or(self.delimiter.as_bytes(), std::slice::from_ref);
         let mut rest = text.as_bytes();
         while let Some((escape, at)) = escape.and_then(|escape| Some((escape, memchr::memmem::find(rest, special)?))) {
@@ -246,8 +251,8 @@ impl RowLayout {
             out.extend_from_slice(special);
             rest = &rest[at + special.len()..];
         }
-        out.extend_from_slice(rest);
-        out.extend(quote);
+        short::append(out, rest);
+        quote.into_iter().for_each(|quote| out.push(quote));
     }
 
     fn fixed(&self, cells: &[(&Stored, Column<'_>)], row: u32, scratch: &mut Vec<u8>, out: &mut Vec<u8>) -> Spelled {

@@ -152,7 +152,18 @@ impl Dialect {
         last[..tail.len()].copy_from_slice(tail);
         let mut state = State::default();
         let first_bytes: Vec<u8> = self.delimiters.iter().map(|delimiter| delimiter.as_bytes()[0]).collect();
-        for number in 0..=words.len() {
+        let mut first = 0;
+        if let (true, &[delimiter]) = (self.simple, &first_bytes[..])
+            && [self.quote, self.escape].into_iter().flatten().all(|byte| memchr::memchr(byte, text).is_none())
+        {
+            // With nothing to hide a separator, no word depends on the one before.
+            for (number, word) in words.iter().enumerate() {
+                let newlines = matches(word, self.newline);
+                found(number * 64, newlines | matches(word, delimiter), newlines);
+            }
+            first = words.len();
+        }
+        for number in first..=words.len() {
             let base = number * 64;
             let (word, valid) = words.get(number).map_or((&last, (1 << tail.len()) - 1), |word| (word, u64::MAX));
             let newlines = matches(word, self.newline) & valid;

@@ -68,6 +68,11 @@ pub struct Scratch {
     cells: Vec<u8>,
 }
 
+/// Short rows come in larger numbers, or each batch's own costs would show.
+fn block_size(row: usize) -> usize {
+    (BATCH_BYTES / 3).clamp(row * BATCH_ROWS, row * BATCH_ROWS * 3).clamp(4096, 2 * BATCH_BYTES)
+}
+
 impl FileReader {
     pub fn new(
         instance: &str,
@@ -117,7 +122,7 @@ impl FileReader {
             records.next_block(&mut input, &mut block, &mut found, 1, self.longest_row)?;
             skip = if block.is_empty() { 0 } else { skip - 1 };
         }
-        let block_size = self.block_size.unwrap_or((records.width * BATCH_ROWS).clamp(4096, 2 * BATCH_BYTES));
+        let block_size = self.block_size.unwrap_or(block_size(records.width));
         let origin = Origin {
             name: supply.name,
             partition: supply.partition,
@@ -145,7 +150,7 @@ impl FileReader {
             fields = Arc::new(Fields::new(fields.columns.clone(), format)?);
         }
         let lines = memchr::memchr_iter(fields.dialect.newline, head).count() + 1;
-        let block_size = self.block_size.unwrap_or((head.len() / lines * BATCH_ROWS).clamp(4096, 2 * BATCH_BYTES));
+        let block_size = self.block_size.unwrap_or(block_size(head.len() / lines));
         let mut buffer = String::new();
         let mut text = code_page.decode(head, &mut buffer).0.to_owned();
         if head.len() < opening::BYTES && !text.ends_with(fields.format.row_delimiter) {

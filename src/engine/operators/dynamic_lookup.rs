@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bumpalo::Bump;
 use petgraph::graph::NodeIndex;
 
 use super::LookupCache;
@@ -17,7 +16,7 @@ use crate::engine::builder::{Builder, Built, Stream};
 use crate::engine::lower::row_type;
 use crate::engine::order::Turnstile;
 use crate::engine::program::{Live, Operator};
-use crate::engine::store::{Cache, Key, Keys, Layers};
+use crate::engine::store::{Cache, Keys, Layers};
 use crate::expr::{Column, Expr, RowType, evaluate};
 use crate::plan::DynamicCache;
 use crate::value::{Type, Value};
@@ -107,18 +106,6 @@ impl DynamicLookup {
         Ok(highest)
     }
 
-    fn find<'a>(&self, base: &'a Cache, changes: &Changes, key: &Key<'_>, arena: &'a Bump) -> Result<Option<&'a [u8]>> {
-        if let Some(row) = changes.rows.get(key, arena)? {
-            return Ok(Some(row));
-        }
-        let mut range = base.range(key);
-        let found = base.next_match(&mut range, |_| key.bytes, arena)?;
-        if self.base.report_error && base.next_match(&mut range, |_| key.bytes, arena)?.is_some() {
-            return Err(Diagnostic::new("several-matches", SEVERAL_MATCHES));
-        }
-        Ok(found)
-    }
-
     fn apply<'a>(
         &'a self,
         flow: &Flow<'a>,
@@ -132,6 +119,8 @@ impl DynamicLookup {
         let mut outputs: Vec<_> = self.outputs.iter().map(|_| batch.cells(flow.len)).collect();
         let mut old = Registers(vec![&Value::Null; inputs.len() + reads.len()]);
         let (mut new, mut encoded) = (vec![Value::Null; inputs.len()], Vec::new());
+        // What the cache began with never changes, so it is searched ahead of the turn.
+        let originals = self.base.find(&self.keys, flow.rows, &batch.columns, context.arena)?;
         let mut changes = batch.enter(&self.changes);
         if changes.sequence_ids.is_empty() {
             changes.sequence_ids = self.highest_sequence_ids(base)?;
@@ -139,7 +128,9 @@ impl DynamicLookup {
         let mut apply = |(number, &row): (usize, &u32)| -> Result<()> {
             *at = row;
             let key = keys.get(number);
-            let mut found = self.find(base, &changes, &key, context.arena)?;
+            let found = changes.rows.get(&key, context.arena)?.or(originals[number]);
+            let found = found.ok_or_else(|| Diagnostic::new("several-matches", SEVERAL_MATCHES))?;
+            let mut found = Some(found).filter(|row| !row.is_empty());
             old.0[..new.len()]
                 .fill_with(|| found.as_mut().map_or(&Value::Null, |row| context.arena.alloc(decode(row))));
             old.load(&reads, row);

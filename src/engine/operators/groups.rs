@@ -1,7 +1,8 @@
 //! An Aggregator's groups.
 //!
 //! Work is shared by key and never by merging partial sums, because Doubles must add in row order. When the budget
-//! runs out, the groups in memory carry on and the rows of any other are sorted, to be folded a group at a time.
+//! runs out, the groups in memory carry on and the rows of any other are sorted, to be folded a group at a time. Groups
+//! that hold all their values cannot carry on, so their later rows are sorted too.
 
 mod incremental;
 
@@ -19,8 +20,8 @@ use crate::engine::program::{Drained, Live, Operator};
 use crate::engine::session::Run;
 use crate::engine::store::{Key, KeyMap, KeyPart, Keys, Records, Reservation, Sort, Sorted};
 use crate::expr::{Accumulator, Aggregate, Column, Context};
-use crate::value::processor::prefetch;
-use crate::value::{Owned, Value};
+use crate::value::processor::prefetch_to_write;
+use crate::value::{Decimal, Owned, Value};
 pub use incremental::{Incremental, SavedGroups};
 
 pub struct Call {
@@ -59,15 +60,16 @@ struct Table {
     heads: Vec<u8>,
     lasts: Vec<Owned>,
     states: Vec<Accumulator>,
-    /// For each group that an earlier run saved, whether no row has reached it in this one.
+    /// For each group, whether it gives no row: an earlier run saved it and no row has reached it, or it has moved.
     untouched: Vec<bool>,
+    /// Where each group starts in `heads`, if groups hold their values.
+    starts: Vec<usize>,
 }
 
 impl Groups {
     pub fn new(keys: Vec<KeyPart>, firsts: Carry, lasts: Carry, calls: Vec<Call>, failure: Slot, run: &Run) -> Self {
-        // A group that keeps all its values has no size that could be reserved.
-        let room = !calls.iter().any(|call| call.aggregate.holds_values());
-        let share = |_| Turnstile::new(Share { table: Table::default(), room, reservation: run.budget.reserve() });
+        let share =
+            |_| Turnstile::new(Share { table: Table::default(), room: true, reservation: run.budget.reserve() });
         let shares = (0..if keys.is_empty() { 1 } else { run.threads.min(16) }).map(share).collect();
         let [overflow, output] = [(); 2].map(|()| Mutex::new(Sort::new(&run.budget)));
         Self {
@@ -90,6 +92,11 @@ impl Groups {
         ((key.hash >> 32) as u16 as usize * self.shares.len()) >> 16
     }
 
+    /// The calls that hold every value of their group.
+    fn holders(&self) -> usize {
+        self.calls.iter().filter(|call| call.aggregate.holds_values()).count()
+    }
+
     /// All that it reads of a row, in the order that its methods take their columns.
     fn inputs(&self) -> impl Iterator<Item = Slot> {
         let operands = self.calls.iter().flat_map(|call| [call.value].into_iter().chain(call.filter));
@@ -100,11 +107,29 @@ impl Groups {
     fn create(&self, table: &mut Table, key: &Key<'_>, columns: &[Column<'_>], row: u32) -> u32 {
         let number = table.numbers.len() as u32;
         table.numbers.insert(key, number);
+        table.starts.extend((self.holders() > 0).then_some(table.heads.len()));
         framed(&mut table.heads, |out| out.extend_from_slice(key.bytes));
         framed(&mut table.heads, |out| encode_row(out, &columns[..self.firsts.0.len()], row));
         table.lasts.extend(self.lasts.0.iter().map(|_| Owned::NULL));
         table.states.extend(self.calls.iter().map(|call| call.aggregate.start()));
         number
+    }
+
+    /// Moves a group that began in memory to `table`.
+    fn adopt(&self, table: &mut Table, key: &Key<'_>) -> Option<u32> {
+        let from = &mut self.shares[self.share_of(key)].lock().table;
+        let (group, number) = (*from.numbers.get(key)? as usize, table.numbers.len() as u32);
+        table.numbers.insert(key, number);
+        table
+            .heads
+            .extend(&from.heads[from.starts[group]..from.starts.get(group + 1).copied().unwrap_or(from.heads.len())]);
+        let (lasts, calls) = (self.lasts.0.len(), self.calls.len());
+        table.lasts.extend(from.lasts[group * lasts..][..lasts].iter_mut().map(std::mem::take));
+        let states = from.states[group * calls..].iter_mut().zip(&self.calls);
+        table.states.extend(states.map(|(state, call)| std::mem::replace(state, call.aggregate.start())));
+        from.untouched.resize(from.numbers.len(), false);
+        from.untouched[group] = true;
+        Some(number)
     }
 
     /// What a group that starts with this row may come to cost, with room for its vectors to double.
@@ -128,9 +153,11 @@ impl Groups {
         let mut operands = operands.iter();
         for (place, call) in self.calls.iter().enumerate() {
             let (Some(values), filter) = (operands.next(), call.filter.and_then(|_| operands.next())) else { return };
-            for &(row, group) in members.iter().filter(|(row, _)| filter.is_none_or(|filter| filter.at(*row).is_true()))
-            {
-                call.aggregate.update(&mut table.states[group as usize * self.calls.len() + place], values.at(row));
+            let (states, calls, values) = (&mut table.states[..], self.calls.len(), *values);
+            for &(row, group) in members {
+                if filter.is_none_or(|filter| filter.at(row).is_true()) {
+                    call.aggregate.update(&mut states[group as usize * calls + place], values.at(row));
+                }
             }
         }
     }
@@ -197,8 +224,10 @@ impl Groups {
         let arena = Bump::new();
         let columns = decode_rows(rows.into_iter().enumerate(), keys.len(), self.inputs().count(), &arena);
         let member = |(key, row): (&[u8], u32)| {
-            let key = Key::at(key, key.len());
-            (row, table.numbers.get(&key).copied().unwrap_or_else(|| self.create(table, &key, &columns, row)))
+            let key = Key::of(key);
+            let known = table.numbers.get(&key).copied();
+            let known = known.or_else(|| if self.holders() > 0 { self.adopt(table, &key) } else { None });
+            (row, known.unwrap_or_else(|| self.create(table, &key, &columns, row)))
         };
         let members: Vec<_> = keys.into_iter().zip(0..).map(member).collect();
         self.update(table, &members, &columns);
@@ -219,32 +248,33 @@ impl Operator for Groups {
         if let Err(problem) = self.restore() {
             return batch.fail(&flow, problem);
         }
-        let (keys, columns) = (Keys::new(&self.keys, flow.rows, &batch.columns), batch.get(self.inputs()));
-        let mut by_share: Vec<Vec<(u32, Key<'_>)>> =
-            self.shares.iter().map(|_| Vec::with_capacity(flow.rows.len())).collect();
-        for (number, &row) in flow.rows.iter().enumerate() {
-            let key = keys.get(number);
-            by_share[self.share_of(&key)].push((row, key));
-        }
-        let (mut members, mut overflow) = (Vec::with_capacity(flow.rows.len()), Records::default());
-        for (share, rows) in self.shares.iter().zip(by_share) {
+        let (encoded, columns) = (Keys::new(&self.keys, flow.rows, &batch.columns), batch.get(self.inputs()));
+        let keys: Vec<_> = (0..flow.rows.len()).map(|number| encoded.get(number)).collect();
+        let mut by_share: Vec<Vec<u32>> = self.shares.iter().map(|_| Vec::with_capacity(keys.len())).collect();
+        keys.iter().zip(0..).for_each(|(key, number)| by_share[self.share_of(key)].push(number));
+        let (mut members, mut overflow) = (Vec::with_capacity(keys.len()), Records::default());
+        let (holders, calls, lasts) = (self.holders(), self.calls.len(), self.lasts.0.len());
+        for (share, numbers) in self.shares.iter().zip(by_share) {
             let mut turn = batch.enter(share);
             let Share { table, room, reservation } = &mut *turn;
+            // With room for their vectors to double.
+            let held = holders * numbers.len() * 2 * size_of::<Decimal>();
+            *room = self.incremental.is_some() || *room && (held == 0 || reservation.grow(held));
+            let carries_on = *room || holders == 0;
             members.clear();
-            rows.iter().for_each(|(_, key)| table.numbers.prefetch(key));
-            for (row, key) in &rows {
-                if let Some(&group) = table.numbers.get(key) {
-                    let (group_index, calls, lasts) = (group as usize, self.calls.len(), self.lasts.0.len());
-                    table.states[group_index * calls..][..calls].iter().for_each(prefetch);
-                    table.lasts[group_index * lasts..][..lasts].iter().for_each(prefetch);
-                    members.push((*row, group));
+            table.numbers.prefetch(numbers.iter().map(|&number| &keys[number as usize]));
+            for (row, key) in numbers.iter().map(|&number| (flow.rows[number as usize], &keys[number as usize])) {
+                if let Some(&group) = table.numbers.get(key).filter(|_| carries_on) {
+                    table.states[group as usize * calls..][..calls].iter().for_each(prefetch_to_write);
+                    table.lasts[group as usize * lasts..][..lasts].iter().for_each(prefetch_to_write);
+                    members.push((row, group));
                     continue;
                 }
-                *room = self.incremental.is_some() || *room && reservation.grow(self.size(key, &columns, *row));
+                *room = self.incremental.is_some() || *room && reservation.grow(self.size(key, &columns, row));
                 match room {
-                    true => members.push((*row, self.create(table, key, &columns, *row))),
+                    true => members.push((row, self.create(table, key, &columns, row))),
                     false => {
-                        overflow.push(|out| out.extend_from_slice(key.bytes), |out| encode_row(out, &columns, *row))
+                        overflow.push(|out| out.extend_from_slice(key.bytes), |out| encode_row(out, &columns, row))
                     }
                 }
             }
@@ -260,16 +290,19 @@ impl Operator for Groups {
             let mut share = share.lock();
             self.finish(std::mem::take(&mut share.table)).map(|()| share.reservation.clear())
         };
+        let fold = || self.fold(self.overflow.lock().unwrap().finish()?);
+        if self.holders() > 0 {
+            fold()?;
+        }
         // Not on rayon's threads, which a spill needs while it holds the output's lock.
         std::thread::scope(|scope| {
             let (large, small): (Vec<_>, Vec<_>) =
-                self.shares.iter().partition(|share| share.lock().table.numbers.len() > 4096);
+                self.shares.iter().partition(|share| share.lock().table.numbers.is_large() || self.holders() > 0);
             let threads: Vec<_> = large.into_iter().map(|share| scope.spawn(|| finish(share))).collect();
             small.into_iter().try_for_each(finish)?;
             threads.into_iter().try_for_each(|thread| thread.join().expect("no panic"))
         })?;
-        let overflow = self.overflow.lock().unwrap().finish()?;
-        self.fold(overflow)?;
+        fold()?;
         let results = self.calls.iter().map(|call| call.result);
         let slots: Vec<Slot> =
             self.firsts.after().chain(self.lasts.after()).chain(results).chain([self.failure]).collect();

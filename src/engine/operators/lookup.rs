@@ -228,7 +228,7 @@ impl LookupCache {
         self.outcome.get_or_init(build).clone().map(|()| self.filled.get().expect("filled by the program"))
     }
 
-    fn find<'a>(
+    pub fn find<'a>(
         &'a self,
         keys: &ProbeKeys,
         rows: &[u32],

@@ -55,7 +55,7 @@ impl ProbeKeys {
     /// Where each row's matches may be. Done apart from the search, so that the cache misses overlap.
     pub fn ranges(&self, cache: &Cache, probe: &Probe, rows: &[u32], slots: &[Column<'_>]) -> Vec<Range<u64>> {
         let keys: Vec<_> = (0..rows.len()).map(|number| probe.equal.get(number)).collect();
-        keys.iter().for_each(|key| cache.prefetch(key));
+        cache.prefetch(&keys);
         keys.iter()
             .zip(rows)
             .map(|(key, &row)| if self.can_match(row, slots) { cache.range(key) } else { 0..0 })
@@ -204,8 +204,7 @@ impl<'r> Replay<'r> {
     fn ready(&mut self) -> Result<bool> {
         if self.search.is_none() && self.cursor.advance(self.tape)? {
             let (key, equal) = (self.cursor.key(), part(self.cursor.key(), 0));
-            self.search =
-                Some((if key[0] == 0 { 0..0 } else { self.cache.range(&Key::at(equal, equal.len())) }, false));
+            self.search = Some((if key[0] == 0 { 0..0 } else { self.cache.range(&Key::of(equal)) }, false));
         }
         Ok(self.search.is_some())
     }

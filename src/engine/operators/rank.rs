@@ -13,7 +13,8 @@ use crate::engine::builder::{Builder, Built, Stream};
 use crate::engine::program::{Drained, Live, Operator};
 use crate::engine::store::{Budget, Key, KeyMap, KeyPart, Keys, RecordReader, Records, Reservation, Sort};
 use crate::plan;
-use crate::value::Value;
+use crate::value::processor::prefetch;
+use crate::value::{Value, short};
 
 /// Sorts by group and rank, and keeps the first rows of each group.
 struct Rank {
@@ -97,11 +98,14 @@ impl Operator for Rank {
         let mut leaders =
             spare.unwrap_or_else(|| Leaders { groups: KeyMap::default(), reservation: self.budget.reserve() });
         let (columns, mut records) = (batch.get(self.carry.before()), Records::default());
-        for (number, &row) in flow.rows.iter().enumerate() {
-            let (group, rank) = (groups.get(number), ranks.get(number));
-            if leaders.admits(&group, rank.first_word(), self.ranks) {
+        let groups: Vec<_> = (0..flow.rows.len()).map(|number| groups.get(number)).collect();
+        leaders.groups.prefetch(groups.iter());
+        groups.iter().filter_map(|group| leaders.groups.get(group)?.peek()).for_each(prefetch);
+        for (number, (&row, group)) in flow.rows.iter().zip(&groups).enumerate() {
+            let rank = ranks.bytes(number);
+            if leaders.admits(group, (short::head(rank) >> 64) as u64, self.ranks) {
                 records.push(
-                    |out| [group.bytes, rank.bytes].into_iter().for_each(|part| out.extend_from_slice(part)),
+                    |out| [group.bytes, rank].into_iter().for_each(|part| short::append(out, part)),
                     |out| {
                         out.extend_from_slice(&(group.bytes.len() as u32).to_le_bytes());
                         encode_row(out, &columns, row);

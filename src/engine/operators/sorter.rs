@@ -1,6 +1,6 @@
 //! The Sorter transformation.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::carry::Carry;
 use crate::connect::record::framed;
@@ -8,7 +8,7 @@ use crate::diagnostic::Result;
 use crate::engine::batch::{Batch, Flow, Slot};
 use crate::engine::builder::{Builder, Built, Stream};
 use crate::engine::program::{Drained, Live, Operator};
-use crate::engine::store::{KeyPart, RecordReader, Records, Sort};
+use crate::engine::store::{Budget, KeyMap, KeyPart, Keys, RecordReader, Records, Reservation, Sort};
 use crate::plan::{self, TransformationScope};
 
 struct Sorter {
@@ -16,7 +16,16 @@ struct Sorter {
     carry: Carry,
     distinct: bool,
     sort: Mutex<Sort>,
+    /// As many as there are workers.
+    seen: Mutex<Vec<Seen>>,
+    budget: Arc<Budget>,
     block_size: Option<usize>,
+}
+
+/// Some of the keys that one worker has met, each with its batch, which spares a distinct sort most repeats.
+struct Seen {
+    batches: KeyMap<u64>,
+    reservation: Reservation,
 }
 
 impl Stream {
@@ -44,7 +53,30 @@ impl Builder<'_> {
             .collect();
         let carry = self.carry(&mut stream, &mut built.ports);
         let (sort, block_size) = (Mutex::new(Sort::new(&self.run.budget)), self.run.settings.block_size);
-        self.then_anew(stream, Sorter { keys, carry, distinct: sorter.distinct, sort, block_size })
+        let (seen, budget) = (Mutex::default(), self.run.budget.clone());
+        self.then_anew(stream, Sorter { keys, carry, distinct: sorter.distinct, sort, seen, budget, block_size })
+    }
+}
+
+impl Sorter {
+    fn without_repeats<'a>(&self, flow: Flow<'a>, batch: &Batch<'a>) -> Flow<'a> {
+        const MOST: usize = 1 << 16;
+        let spare = self.seen.lock().unwrap().pop();
+        let mut seen = spare.unwrap_or_else(|| Seen { batches: KeyMap::default(), reservation: self.budget.reserve() });
+        let (keys, mut numbers) = (Keys::new(&self.keys, flow.rows, &batch.columns), 0..);
+        let flow = flow.keep(batch.arena(), |_| {
+            let key = keys.get(numbers.next().unwrap_or_default());
+            let first = seen.batches.get(&key).copied();
+            if first.is_none()
+                && seen.batches.len() < MOST
+                && seen.reservation.grow(KeyMap::<u64>::OVERHEAD + 2 * key.bytes.len())
+            {
+                seen.batches.insert(&key, batch.number);
+            }
+            first.is_none_or(|first| first > batch.number)
+        });
+        self.seen.lock().unwrap().push(seen);
+        flow
     }
 }
 
@@ -55,12 +87,14 @@ impl Operator for Sorter {
     }
 
     fn push<'a>(&'a self, flow: Flow<'a>, batch: &mut Batch<'a>) -> Option<Flow<'a>> {
+        let flow = if self.distinct { self.without_repeats(flow, batch) } else { flow };
         let records = Records::of(&self.keys, &self.carry.before().collect::<Vec<_>>(), flow.rows, batch);
         batch.defer(move |_| records.into_iter().try_for_each(|chunk| self.sort.lock().unwrap().add(chunk)));
         None
     }
 
     fn drain(&self) -> Result<Drained<'_>> {
+        self.seen.lock().unwrap().clear();
         let mut sorted = self.sort.lock().unwrap().finish()?;
         let slots: Vec<Slot> = self.carry.after().collect();
         if !self.distinct {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bumpalo::Bump;
 
 use super::key_map::{Key, KeyMap};
-use super::zones::{Zone, Zones, holds};
+use super::zones::{Condition, Zone, Zones};
 use super::{Budget, KeyPart, Keys, Records, Reservation, Sort, Tape, encode_key};
 use crate::connect::record::{encode_row, framed, take_framed};
 use crate::diagnostic::Result;
@@ -16,7 +16,7 @@ use crate::plan::Operator;
 use crate::value::processor::prefetch;
 
 /// A group of equal keys up to this size is scanned, and a larger one goes through the zones.
-const SCANNED: usize = 1024;
+const SCANNED: usize = 512;
 
 thread_local! {
     /// The page that a probe has read from disk.
@@ -98,7 +98,7 @@ impl Cache {
         let indexed = !in_memory || !operators.is_empty();
         // The zones of pages on disk are outside the budget, so they get a twentieth of it, or a few megabytes.
         let most_pages = (budget.limit() / 4096).max((budget.limit() / 1024).clamp(4096, 16384));
-        let page_size = if in_memory { 512 } else { (bytes / most_pages).max(4096) } as u64;
+        let page_size = if in_memory { 256 } else { (bytes / most_pages).max(4096) } as u64;
 
         let mut sorted = sort.finish()?;
         let (mut memory, mut groups, mut tape) = (Vec::new(), Vec::new(), Tape::new(budget));
@@ -137,7 +137,7 @@ impl Cache {
             groups.push(length as u32);
             for bounds in groups.windows(2) {
                 let record = &memory[bounds[0] as usize..];
-                map.insert(&Key::at(&record[4..], take_framed(&mut &*record).len()), (bounds[0], bounds[1]));
+                map.insert(&Key::of(take_framed(&mut &*record)), (bounds[0], bounds[1]));
             }
             Storage::Memory(memory, map)
         } else {
@@ -148,9 +148,9 @@ impl Cache {
     }
 
     #[inline(always)]
-    pub fn prefetch(&self, key: &Key<'_>) {
+    pub fn prefetch(&self, keys: &[Key<'_>]) {
         if let Storage::Memory(_, groups) = &self.storage {
-            groups.prefetch(key);
+            groups.prefetch(keys.iter());
         }
     }
 
@@ -184,7 +184,8 @@ impl Cache {
             }
             _ => {
                 let operators = [Operator::Equal].into_iter().chain(self.operators.iter().copied());
-                let conditions = operators.enumerate().map(|(number, operator)| (operator, parts(number)));
+                let conditions =
+                    operators.enumerate().map(|(number, operator)| Condition::new(operator, parts(number)));
                 self.search(range, &bumpalo::collections::Vec::from_iter_in(conditions, arena), arena)
             }
         }
@@ -193,13 +194,13 @@ impl Cache {
     fn search<'a>(
         &'a self,
         range: &mut Range<u64>,
-        conditions: &[(Operator, &[u8])],
+        conditions: &[Condition<'_>],
         arena: &'a Bump,
     ) -> Result<Option<&'a [u8]>> {
         while !range.is_empty() {
             let mut end = range.end;
             if matches!(self.storage, Storage::Disk(_)) || range.end - range.start > SCANNED as u64 {
-                let from = self.pages.partition_point(|&start| start <= range.start) - 1;
+                let from = if range.start == 0 { 0 } else { self.pages.partition_point(|&it| it <= range.start) - 1 };
                 let page = self.zones.next_page(conditions, from).filter(|&page| self.pages[page] < range.end);
                 let Some(page) = page else { break };
                 (range.start, end) = (range.start.max(self.pages[page]), end.min(self.pages[page + 1]));
@@ -247,17 +248,16 @@ impl Probe {
 }
 
 /// The row of the first record that meets the conditions, and the number of bytes after it.
-fn scan<'r>(mut records: &'r [u8], conditions: &[(Operator, &[u8])]) -> Option<(&'r [u8], usize)> {
+fn scan<'r>(mut records: &'r [u8], conditions: &[Condition<'_>]) -> Option<(&'r [u8], usize)> {
     while !records.is_empty() {
         // Records are in the order of their equality keys.
-        let order = take_framed(&mut records).cmp(conditions[0].1);
+        let order = conditions[0].order(take_framed(&mut records));
         if order.is_gt() {
             break;
         }
         let mut matches = order.is_eq();
-        for &(operator, probe) in &conditions[1..] {
-            let cached = take_framed(&mut records);
-            matches = matches && holds(operator, cached.cmp(probe));
+        for condition in &conditions[1..] {
+            matches &= condition.holds(take_framed(&mut records));
         }
         let row = take_framed(&mut records);
         if matches {

@@ -5,7 +5,8 @@ use chrono::{Datelike, Timelike};
 use super::key_map::Key;
 use crate::engine::batch::Slot;
 use crate::expr::Column;
-use crate::value::{Decimal, Value};
+use crate::value::processor::words;
+use crate::value::{Decimal, Value, WHOLE_POWERS, repeated, short};
 
 /// One column of a key.
 #[derive(Clone, Copy, Debug)]
@@ -32,8 +33,9 @@ pub fn encode_key(out: &mut Vec<u8>, value: &Value<'_>, part: &KeyPart) {
         Value::Integer(n) => {
             // Only the bytes that matter, so that more of a key fits in a sort's prefix.
             let length = 8 - (n ^ (n >> 63)).leading_zeros() as usize / 8;
-            out.push(if n < 0 { 0x7F - length as u8 } else { 0x80 + length as u8 });
-            out.extend_from_slice(&n.wrapping_shl(64 - 8 * length as u32).to_be_bytes());
+            let mut bytes = [if n < 0 { 0x7F - length as u8 } else { 0x80 + length as u8 }; 9];
+            bytes[1..].copy_from_slice(&n.wrapping_shl(64 - 8 * length as u32).to_be_bytes());
+            out.extend_from_slice(&bytes);
             out.truncate(start + 1 + length);
         }
         Value::Double(n) => {
@@ -56,6 +58,12 @@ pub fn encode_key(out: &mut Vec<u8>, value: &Value<'_>, part: &KeyPart) {
             }
         }
         // UTF-8 has no byte over 244, so shifting by two frees 1 to end the string.
+        Value::String(text) if text.len() <= short::WIDTH && !part.ignore_case => {
+            // Only what follows the string can carry.
+            out.extend_from_slice(&short::as_bytes(words(text.as_bytes()).map(|word| word.wrapping_add(repeated(2)))));
+            out.truncate(start + text.len());
+            out.push(1);
+        }
         Value::String(text) => {
             if !part.ignore_case {
                 out.extend_from_slice(text.as_bytes());
@@ -77,9 +85,10 @@ pub fn encode_key(out: &mut Vec<u8>, value: &Value<'_>, part: &KeyPart) {
 /// The place of its first digit, then its digits.
 fn decimal(out: &mut Vec<u8>, n: Decimal) {
     let digits = n.mantissa().unsigned_abs();
-    let Some(magnitude) = digits.checked_ilog10() else { return out.push(0x80) };
+    let magnitude = u64::try_from(digits).map_or_else(|_| digits.checked_ilog10(), u64::checked_ilog10);
+    let Some(magnitude) = magnitude else { return out.push(0x80) };
     let place = u128::from(0xB0 + magnitude - n.scale());
-    let packed = place << 120 | (digits * 10u128.pow(28 - magnitude)) << 16;
+    let packed = place << 120 | (digits * WHOLE_POWERS[28 - magnitude as usize]) << 16;
     out.extend_from_slice(&(if n.is_sign_negative() { !packed } else { packed }).to_be_bytes()[..14]);
 }
 
@@ -102,14 +111,15 @@ impl Keys {
 
     #[inline]
     pub fn collect(rows: &[u32], mut write: impl FnMut(u32, &mut Vec<u8>)) -> Self {
-        let mut keys = Self { bytes: Vec::with_capacity(rows.len() * 24), offsets: Vec::with_capacity(rows.len() + 1) };
+        let mut keys = Self {
+            bytes: Vec::with_capacity(rows.len() * 24 + short::WIDTH),
+            offsets: Vec::with_capacity(rows.len() + 1),
+        };
         keys.offsets.push(0);
         for &row in rows {
             write(row, &mut keys.bytes);
             keys.offsets.push(keys.bytes.len() as u32);
         }
-        // Room to load a whole word from any key.
-        keys.bytes.extend_from_slice(&[0; 16]);
         keys
     }
 
@@ -121,6 +131,6 @@ impl Keys {
 
     #[inline(always)]
     pub fn get(&self, number: usize) -> Key<'_> {
-        Key::at(&self.bytes[self.offsets[number] as usize..], self.bytes(number).len())
+        Key::of(self.bytes(number))
     }
 }

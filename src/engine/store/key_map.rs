@@ -2,9 +2,11 @@
 
 use std::hash::{BuildHasher, Hasher};
 
-use crate::value::processor::prefetch;
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
+
+use crate::value::processor::prefetch;
+use crate::value::short;
 
 const HEAD: usize = 16;
 
@@ -15,37 +17,25 @@ pub struct Key<'k> {
     pub hash: u64,
 }
 
-/// The first `N` of `length` bytes, zero-filled. It is one load where `bytes` goes on past them.
-#[inline(always)]
-pub(super) fn padded<const N: usize>(bytes: &[u8], length: usize) -> [u8; N] {
-    bytes.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| if at < length { bytes[at] } else { 0 }))
-}
-
 #[inline(always)]
 fn hash(head: [u64; 2], tail: &[u8]) -> u64 {
     let mut hasher = FixedState::with_seed(0).build_hasher();
     hasher.write_u64(head[0]);
     hasher.write_u64(head[1]);
-    if !tail.is_empty() {
-        hasher.write(tail);
+    match tail.len() {
+        0 => {}
+        1..=HEAD => short::padded::<2>(tail).into_iter().for_each(|word| hasher.write_u64(word)),
+        _ => hasher.write(tail),
     }
     // A second fold spreads keys that differ only in their last bytes.
     FixedState::with_seed(1).hash_one(hasher.finish())
 }
 
 impl<'k> Key<'k> {
-    /// The key that is the first `length` of `bytes`.
     #[inline(always)]
-    pub fn at(bytes: &'k [u8], length: usize) -> Self {
-        let mask = u128::MAX.checked_shl(8 * length.min(HEAD) as u32).map_or(u128::MAX, |beyond| !beyond);
-        let head = u128::from_le_bytes(padded(bytes, length)) & mask;
-        let (head, bytes) = ([head as u64, (head >> 64) as u64], &bytes[..length]);
+    pub fn of(bytes: &'k [u8]) -> Self {
+        let head = short::padded(bytes);
         Self { head, bytes, hash: hash(head, bytes.get(HEAD..).unwrap_or_default()) }
-    }
-
-    /// The first eight bytes, as a number that orders as they do.
-    pub fn first_word(&self) -> u64 {
-        self.head[0].swap_bytes()
     }
 
     #[inline(always)]
@@ -81,7 +71,14 @@ impl<V> Entry<V> {
 
     #[inline(always)]
     fn is(&self, key: &Key<'_>, tails: &[u8]) -> bool {
-        self.head == key.head && (key.bytes.len() <= HEAD || self.tail(tails) == key.tail())
+        (self.head[0] == key.head[0]) & (self.head[1] == key.head[1])
+            && (key.bytes.len() <= HEAD || self.ends_as(key, tails))
+    }
+
+    /// Apart, so that the test of a short key is small enough to be inlined.
+    #[inline(never)]
+    fn ends_as(&self, key: &Key<'_>, tails: &[u8]) -> bool {
+        short::equal(self.tail(tails), key.tail())
     }
 }
 
@@ -97,15 +94,33 @@ impl<V> KeyMap<V> {
         self.table.len()
     }
 
-    /// Fetches the entry that most likely holds `key`.
+    /// It is too large to stay in a core's own cache.
+    pub fn is_large(&self) -> bool {
+        self.table.len() > 4096
+    }
+
+    /// Fetches the entries that most likely hold the keys, and then the ends of long keys.
     #[inline(always)]
-    pub fn prefetch(&self, key: &Key<'_>) {
-        self.table.find(key.hash, |_| true).inspect(|entry| prefetch(*entry));
+    pub fn prefetch<'k>(&self, keys: impl Iterator<Item = &'k Key<'k>> + Clone) {
+        if !self.is_large() {
+            return;
+        }
+        let entries = keys.filter_map(|key| self.table.find(key.hash, |_| true));
+        entries.clone().for_each(prefetch);
+        if !self.tails.is_empty() {
+            entries.filter_map(|entry| entry.tail(&self.tails).first()).for_each(prefetch);
+        }
     }
 
     #[inline(always)]
     pub fn get(&self, key: &Key<'_>) -> Option<&V> {
-        self.table.find(key.hash, |entry| entry.is(key, &self.tails)).map(|entry| &entry.value)
+        self.table
+            .find(
+                key.hash,
+                #[inline(always)]
+                |entry| entry.is(key, &self.tails),
+            )
+            .map(|entry| &entry.value)
     }
 
     #[inline(always)]

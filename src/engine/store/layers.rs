@@ -63,7 +63,7 @@ impl Layers {
         // The sort is stable and the cache keeps each key's first row, so the newest go in first.
         let (mut sort, mut records) = (Sort::new(&budget), Records::default());
         for (key, row) in std::mem::take(&mut self.recent) {
-            let (word, bits) = filter_place(&Key::at(&key, key.len()), self.filter.len());
+            let (word, bits) = filter_place(&Key::of(&key), self.filter.len());
             self.filter[word] |= bits;
             push(&mut records, &key, &row);
             add_if_full(&mut sort, &mut records)?;

@@ -3,12 +3,12 @@
 use std::sync::Mutex;
 
 use super::key::{KeyPart, encode_key};
-use super::key_map::padded;
 use crate::connect::record::{decode_rows, encode_row, framed, take_framed};
 use crate::connect::{BATCH_BYTES, BATCH_ROWS, Block, Reader, Rows};
 use crate::diagnostic::Result;
 use crate::engine::batch::{Batch, Slot};
 use crate::expr::Context;
+use crate::value::short;
 
 /// Rows to be sorted: each is a framed key, then a framed row.
 #[derive(Clone, Default)]
@@ -21,9 +21,8 @@ pub struct Records {
 /// Eight bytes of the key of `record`, from `depth` on.
 #[inline(always)]
 pub(super) fn key_word(record: &[u8], depth: usize) -> u64 {
-    let length = take_framed(&mut &*record).len().saturating_sub(depth);
-    let word = u64::from_be_bytes(padded(record.get(4 + depth..).unwrap_or_default(), length));
-    word & !u64::MAX.checked_shr(8 * length.min(8) as u32).unwrap_or(0)
+    let [word] = short::padded(take_framed(&mut &*record).get(depth..).unwrap_or_default());
+    word.swap_bytes()
 }
 
 impl Records {

@@ -13,6 +13,7 @@ use crate::connect::{BATCH_BYTES, BATCH_ROWS, Block, Reader, Rows};
 use crate::diagnostic::Result;
 use crate::expr::Context;
 use crate::value::processor::prefetch;
+use crate::value::short;
 
 /// Eight bytes of a key, then its record's chunk and offset, which is also its order of arrival.
 type Entry = u128;
@@ -83,7 +84,7 @@ impl Sort {
         for run in sort.runs {
             let mut cursor = Cursor::new(run, step);
             if cursor.advance(&merge.tape)? {
-                merge.heap.push((first_word(cursor.key()), merge.cursors.len()));
+                merge.heap.push((short::head(cursor.key()), merge.cursors.len()));
                 merge.cursors.push(cursor);
             }
         }
@@ -220,12 +221,6 @@ struct Merge {
     started: bool,
 }
 
-fn first_word(key: &[u8]) -> u128 {
-    let mut word = [0; 16];
-    word[..key.len().min(16)].copy_from_slice(&key[..key.len().min(16)]);
-    u128::from_be_bytes(word)
-}
-
 impl Merge {
     fn sift(&mut self, mut index: usize) {
         let less = |a: &(u128, usize), b: &(u128, usize)| match a.0 == b.0 {
@@ -246,7 +241,7 @@ impl Merge {
     fn next(&mut self) -> Result<Option<(&[u8], &[u8])>> {
         if let Some(&(_, run)) = self.heap.first().filter(|_| self.started) {
             if self.cursors[run].advance(&self.tape)? {
-                self.heap[0].0 = first_word(self.cursors[run].key());
+                self.heap[0].0 = short::head(self.cursors[run].key());
             } else {
                 self.heap.swap_remove(0);
             }

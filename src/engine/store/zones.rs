@@ -3,44 +3,91 @@
 use std::cmp::Ordering;
 
 use crate::plan::Operator;
+use crate::value::short;
 
-const FAN_OUT: usize = 8;
+const FAN_OUT: usize = 4;
 
-/// The least and greatest value of each part of the key, over a page or over several zones.
-#[derive(Clone, Default)]
-pub struct Zone(Vec<(Vec<u8>, Vec<u8>)>);
+/// What one part of a cached key must be, against the probe's.
+pub struct Condition<'k> {
+    /// Whether a lesser, an equal and a greater one pass.
+    passes: [bool; 3],
+    head: u128,
+    probe: &'k [u8],
+}
 
-pub fn holds(operator: Operator, order: Ordering) -> bool {
-    match operator {
-        Operator::Equal => order.is_eq(),
-        Operator::NotEqual => order.is_ne(),
-        Operator::Less => order.is_lt(),
-        Operator::LessOrEqual => order.is_le(),
-        Operator::Greater => order.is_gt(),
-        Operator::GreaterOrEqual => order.is_ge(),
+impl<'k> Condition<'k> {
+    #[inline(always)]
+    pub fn new(operator: Operator, probe: &'k [u8]) -> Self {
+        let passes = match operator {
+            Operator::Equal => [false, true, false],
+            Operator::NotEqual => [true, false, true],
+            Operator::Less => [true, false, false],
+            Operator::LessOrEqual => [true, true, false],
+            Operator::Greater => [false, false, true],
+            Operator::GreaterOrEqual => [false, true, true],
+        };
+        Self { passes, head: short::head(probe), probe }
+    }
+
+    #[inline(always)]
+    pub fn order(&self, cached: &[u8]) -> Ordering {
+        self.order_of(short::head(cached), cached)
+    }
+
+    /// No key is a prefix of another, so a short one is equal if its head is.
+    #[inline(always)]
+    fn order_of(&self, head: u128, cached: &[u8]) -> Ordering {
+        if self.probe.len() > 16 && head == self.head { cached.cmp(self.probe) } else { head.cmp(&self.head) }
+    }
+
+    #[inline(always)]
+    pub fn holds(&self, cached: &[u8]) -> bool {
+        self.passes[(self.order(cached) as isize + 1) as usize]
+    }
+
+    #[inline(always)]
+    fn may_hold(&self, [least, greatest]: &[Bound; 2]) -> bool {
+        let [least, greatest] = [least, greatest].map(|bound| self.order_of(bound.head, &bound.long));
+        let [less, equal, greater] = self.passes;
+        less & least.is_lt() | equal & least.is_le() & greatest.is_ge() | greater & greatest.is_gt()
     }
 }
 
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Bound {
+    head: u128,
+    /// All of it, if its head is not.
+    long: Box<[u8]>,
+}
+
+/// The least and greatest value of each part of the key, over a page or over several zones.
+#[derive(Clone, Default)]
+pub struct Zone(Vec<[Bound; 2]>);
+
 impl Zone {
     pub fn include<'k>(&mut self, parts: impl Iterator<Item = &'k [u8]>) {
-        for (number, part) in parts.enumerate() {
+        let bound =
+            |part: &[u8]| Bound { head: short::head(part), long: if part.len() > 16 { part } else { &[] }.into() };
+        self.widen(parts.map(bound));
+    }
+
+    fn widen(&mut self, bounds: impl Iterator<Item = Bound>) {
+        for (number, bound) in bounds.enumerate() {
             match self.0.get_mut(number) {
                 None => {
                     self.0.reserve_exact(1);
-                    self.0.push((part.into(), part.into()));
+                    self.0.push([bound.clone(), bound]);
                 }
-                Some((least, _)) if part < least.as_slice() => part.clone_into(least),
-                Some((_, greatest)) if part > greatest.as_slice() => part.clone_into(greatest),
+                Some([least, _]) if bound < *least => *least = bound,
+                Some([_, greatest]) if bound > *greatest => *greatest = bound,
                 Some(_) => {}
             }
         }
     }
 
-    fn may_match(&self, conditions: &[(Operator, &[u8])]) -> bool {
-        self.0.iter().zip(conditions).all(|((least, greatest), &(operator, probe))| match operator {
-            Operator::Equal => probe <= greatest.as_slice() && least.as_slice() <= probe,
-            _ => holds(operator, least.as_slice().cmp(probe)) || holds(operator, greatest.as_slice().cmp(probe)),
-        })
+    #[inline(always)]
+    fn may_match(&self, conditions: &[Condition<'_>]) -> bool {
+        self.0.iter().zip(conditions).fold(true, |all, (bounds, condition)| all & condition.may_hold(bounds))
     }
 }
 
@@ -54,8 +101,7 @@ impl Zones {
             let cover = |zones: &[Zone]| {
                 let mut cover = Zone::default();
                 for zone in zones {
-                    cover.include(zone.0.iter().map(|(least, _)| least.as_slice()));
-                    cover.include(zone.0.iter().map(|(_, greatest)| greatest.as_slice()));
+                    (0..2).for_each(|end| cover.widen(zone.0.iter().map(|bounds| bounds[end].clone())));
                 }
                 cover
             };
@@ -65,13 +111,13 @@ impl Zones {
     }
 
     /// The first page from `from` on that may hold a match.
-    pub fn next_page(&self, conditions: &[(Operator, &[u8])], from: usize) -> Option<usize> {
+    pub fn next_page(&self, conditions: &[Condition<'_>], from: usize) -> Option<usize> {
         self.descend(self.0.len() - 1, 0, conditions, from)
     }
 
-    fn descend(&self, level: usize, first: usize, conditions: &[(Operator, &[u8])], from: usize) -> Option<usize> {
+    fn descend(&self, level: usize, first: usize, conditions: &[Condition<'_>], from: usize) -> Option<usize> {
         let zones = &self.0[level];
-        let start = first.max(from / FAN_OUT.pow(level as u32));
+        let start = first.max(from >> (FAN_OUT.ilog2() as usize * level));
         let mut candidates = (start..zones.len().min(first + FAN_OUT)).filter(|&at| zones[at].may_match(conditions));
         match level {
             0 => candidates.next(),

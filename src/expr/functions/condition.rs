@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::prelude::*;
-use super::text::upper_case;
+use super::text::in_case;
 use crate::value::numeral::Numeral;
 use crate::value::{Owned, number};
 
@@ -155,7 +155,7 @@ fn with_case_flag(mut site: Site) -> Checked<(Site, Type)> {
 }
 
 fn compare(a: &Value<'_>, b: &Value<'_>, respects_case: bool, is_ascii: bool) -> Option<Ordering> {
-    let fold = |character| upper_case(character, is_ascii);
+    let fold = |character| in_case::<true>(character, is_ascii);
     match (a, b) {
         (Value::String(a), Value::String(b)) if !respects_case => Some(a.chars().map(fold).cmp(b.chars().map(fold))),
         _ => a.compare(b),

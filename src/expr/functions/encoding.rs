@@ -1,13 +1,14 @@
 //! Digests, encodings, compression and encryption.
 
+use std::cell::RefCell;
 use std::io::Read;
 
 use aes::Aes128;
 use aes::cipher::{Array, BlockCipherDecrypt, BlockCipherEncrypt, KeyInit};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use flate2::Compression;
-use flate2::bufread::{ZlibDecoder, ZlibEncoder};
+use flate2::bufread::ZlibDecoder;
+use flate2::{Compress, Compression, FlushCompress, Status};
 use md5::{Digest, Md5};
 use sha2::Sha256;
 
@@ -94,11 +95,7 @@ pub const FUNCTIONS: &[Function] = &[
         parameters: "value",
         doc: "The bytes as a zlib stream.",
         examples: &[("BINARY_LENGTH(COMPRESS(RPAD('', 900))) < 40", "1")],
-        bind: |site| {
-            of_bytes(site.fallible(), Type::Binary, |bytes, context| {
-                read_all(ZlibEncoder::new(bytes, Compression::default()), context)
-            })
-        },
+        bind: |site| of_bytes(site.fallible(), Type::Binary, compress),
     },
     Function {
         name: "DECOMPRESS",
@@ -170,6 +167,23 @@ pub(super) fn of_bytes(
 fn hexadecimal<'a>(bytes: &[u8], digits: &[u8; 16], context: &Context<'a>) -> Outcome<'a> {
     let pairs = bytes.iter().map(|byte| [digits[usize::from(byte >> 4)], digits[usize::from(byte & 15)]]);
     utf8(context.arena.alloc_slice_fill_iter(pairs).as_flattened())
+}
+
+fn compress<'a>(bytes: &[u8], context: &Context<'a>) -> Outcome<'a> {
+    thread_local! {
+        static STATE: RefCell<Compress> = RefCell::new(Compress::new(Compression::default(), true));
+    }
+    // No stream is longer than this.
+    let stream = context.arena.alloc_slice_fill_copy(bytes.len() + bytes.len() / 8 + 64, 0);
+    STATE.with_borrow_mut(|state| {
+        state.reset();
+        match state.compress(bytes, stream, FlushCompress::Finish) {
+            Ok(Status::StreamEnd) if state.total_out() <= LONGEST as u64 => {
+                Ok(Value::Binary(&stream[..state.total_out() as usize]))
+            }
+            _ => Err(RowError::skip("the result is longer than a port can hold")),
+        }
+    })
 }
 
 fn read_all<'a>(stream: impl Read, context: &Context<'a>) -> Outcome<'a> {

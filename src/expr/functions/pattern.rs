@@ -1,8 +1,10 @@
 //! Perl-style regular expressions, and the patterns of SQL.
 
 use fancy_regex::Regex;
+use thread_local::ThreadLocal;
 
 use super::prelude::*;
+use crate::expr::joined::Joined;
 
 pub const FUNCTIONS: &[Function] = &[
     Function {
@@ -18,7 +20,7 @@ pub const FUNCTIONS: &[Function] = &[
             let mut site = site.takes(&[Text])?.fallible();
             let pattern = site.prepare(1, whole)?;
             site.strict(Type::Integer, move |[text, source], _| {
-                pattern.with(source, |pattern| truth(pattern.is_match(text.text()).map_err(gave_up)?))
+                pattern.with(source, |pattern| truth(pattern.own().is_match(text.text()).map_err(gave_up)?))
             })
         },
     },
@@ -40,7 +42,8 @@ pub const FUNCTIONS: &[Function] = &[
             site.constants.push(Expr::integer(is_whole));
             let site = site.or(2, Value::Integer(1)).or(3, Value::Integer(0));
             site.strict(Type::String, move |[text, source, group, from_start], _| {
-                pattern.with(source, |pattern| extract(text.text(), pattern, group.integer(), from_start.is_true()))
+                pattern
+                    .with(source, |pattern| extract(text.text(), pattern.own(), group.integer(), from_start.is_true()))
             })
         },
     },
@@ -57,7 +60,7 @@ pub const FUNCTIONS: &[Function] = &[
             let pattern = site.prepare(1, anywhere)?;
             site.strict(Type::String, move |[text, source, new, count], context| {
                 let count = usize::try_from(count.integer()).ok().filter(|&count| count > 0).unwrap_or(usize::MAX);
-                pattern.with(source, |pattern| replace(text.text(), pattern, new.text(), count, context))
+                pattern.with(source, |pattern| replace(text.text(), pattern.own(), new.text(), count, context))
             })
         },
     },
@@ -92,6 +95,7 @@ fn is_like(text: &str, pattern: &str, escape: Option<char>) -> bool {
             None if text.as_str().is_empty() => return true,
             None => false,
             wanted if wanted == escape => text.next() == pattern.next().or(escape),
+            Some('%') if pattern.as_str().is_empty() => return true,
             Some('%') => {
                 retry = Some((text.clone(), pattern.clone()));
                 true
@@ -104,16 +108,35 @@ fn is_like(text: &str, pattern: &str, escape: Option<char>) -> bool {
             if rest.next().is_none() {
                 return false;
             }
+            if let Some(wanted) = after.clone().next().filter(|&it| it != '_' && it != '%' && Some(it) != escape) {
+                let Some(at) = rest.as_str().find(wanted) else { return false };
+                *rest = rest.as_str()[at..].chars();
+            }
             (text, pattern) = (rest.clone(), after.clone());
         }
     }
 }
 
-fn anywhere(pattern: &str) -> Result<Regex, Box<RowError>> {
-    Regex::new(pattern).map_err(|why| RowError::abort(format!("'{pattern}' is not a regular expression: {why}")))
+/// Compiled once for each thread, because threads that share one take turns at its scratch space.
+struct Pattern {
+    source: String,
+    compiled: ThreadLocal<Regex>,
 }
 
-fn whole(pattern: &str) -> Result<Regex, Box<RowError>> {
+impl Pattern {
+    fn own(&self) -> &Regex {
+        self.compiled.get_or(|| Regex::new(&self.source).expect("it has compiled before"))
+    }
+}
+
+fn anywhere(source: &str) -> Result<Pattern, Box<RowError>> {
+    let compiled = ThreadLocal::new();
+    let invalid = |why| RowError::abort(format!("'{source}' is not a regular expression: {why}"));
+    compiled.get_or_try(|| Regex::new(source)).map_err(invalid)?;
+    Ok(Pattern { source: source.into(), compiled })
+}
+
+fn whole(pattern: &str) -> Result<Pattern, Box<RowError>> {
     // Alone first, so that a stray `)` cannot close the group around it.
     anywhere(pattern)?;
     anywhere(&format!(r"\A(?:{pattern})\z"))
@@ -134,13 +157,16 @@ fn extract<'a>(text: &'a str, pattern: &Regex, group: i64, from_start: bool) -> 
 }
 
 fn replace<'a>(text: &'a str, pattern: &Regex, new: &str, count: usize, context: &Context<'a>) -> Outcome<'a> {
-    let mut replaced = bumpalo::collections::String::with_capacity_in(text.len(), context.arena);
+    let mut replaced = Joined::new(text.len(), context.arena);
+    let mut add = |pieces: [&str; 2]| {
+        pieces.into_iter().for_each(|piece| replaced.push(piece));
+        super::within_limit(replaced.bytes())
+    };
     let mut copied = 0;
     if !new.contains('$') {
         for found in pattern.find_iter(text).take(count) {
             let found = found.map_err(gave_up)?;
-            replaced.extend([&text[copied..found.start()], new]);
-            super::within_limit(replaced.len())?;
+            add([&text[copied..found.start()], new])?;
             copied = found.end();
         }
     } else {
@@ -148,17 +174,16 @@ fn replace<'a>(text: &'a str, pattern: &Regex, new: &str, count: usize, context:
             let groups = groups.map_err(gave_up)?;
             let all = groups.get(0).map_or(copied..copied, |all| all.range());
             let mut pieces = new.split('$');
-            replaced.extend([&text[copied..all.start], pieces.next().unwrap_or_default()]);
+            add([&text[copied..all.start], pieces.next().unwrap_or_default()])?;
             for piece in pieces {
-                replaced.extend(match piece.chars().next().and_then(|first| first.to_digit(10)) {
+                add(match piece.chars().next().and_then(|first| first.to_digit(10)) {
                     Some(group) => [groups.get(group as usize).map_or("", |found| &text[found.range()]), &piece[1..]],
                     None => ["$", piece],
-                });
-                super::within_limit(replaced.len())?;
+                })?;
             }
             copied = all.end;
         }
     }
-    replaced.push_str(&text[copied..]);
-    Ok(Value::String(replaced.into_bump_str()))
+    replaced.push(&text[copied..]);
+    Ok(replaced.finish())
 }

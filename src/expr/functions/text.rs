@@ -1,8 +1,11 @@
 //! Measuring, cutting, padding and recasing strings.
 
+use std::sync::LazyLock;
+
 use super::prelude::*;
-use crate::expr::conversion::character_offset;
+use crate::expr::joined::Joined;
 use crate::expr::operators::concatenation;
+use crate::value::short::{WIDTH, character_offset, length, places, wide_starts};
 
 /// The most characters that a String port holds.
 pub const LONGEST: i64 = 104_857_600;
@@ -92,14 +95,14 @@ pub const FUNCTIONS: &[Function] = &[
         parameters: "text",
         doc: "The text in upper case. A letter with no single capital stays as it is.",
         examples: &[("UPPER('straße à')", "'STRAßE À'"), ("UPPER('dock 4b')", "'DOCK 4B'")],
-        bind: |site| recase(site, str::make_ascii_uppercase, upper_case),
+        bind: recase::<true>,
     },
     Function {
         name: "LOWER",
         parameters: "text",
         doc: "The text in lower case.",
         examples: &[("LOWER('ÅS')", "'ås'"), ("LOWER('DOCK 4B')", "'dock 4b'")],
-        bind: |site| recase(site, str::make_ascii_lowercase, lower_case),
+        bind: recase::<false>,
     },
     Function {
         name: "INITCAP",
@@ -111,8 +114,11 @@ pub const FUNCTIONS: &[Function] = &[
             site.takes(&[Text])?.strict(Type::String, move |[text], context| {
                 let mut in_word = false;
                 let characters = text.text().chars().map(|character| {
-                    let recased =
-                        if in_word { lower_case(character, is_ascii) } else { upper_case(character, is_ascii) };
+                    let recased = if in_word {
+                        in_case::<false>(character, is_ascii)
+                    } else {
+                        in_case::<true>(character, is_ascii)
+                    };
                     in_word = if is_ascii { character.is_ascii_alphanumeric() } else { character.is_alphanumeric() };
                     recased
                 });
@@ -165,11 +171,6 @@ pub const FUNCTIONS: &[Function] = &[
     },
 ];
 
-#[inline]
-fn length(text: &str) -> usize {
-    if text.is_ascii() { text.len() } else { text.chars().count() }
-}
-
 /// How many characters precede `position`, which counts from 1 or, if negative, from the end.
 #[inline]
 fn characters_before(text: &str, position: i64) -> i64 {
@@ -197,6 +198,14 @@ fn instr<'a>([text, search, start, occurrence]: [&Value<'a>; 4], _: &Context<'a>
     let (bytes, from) = (text.as_bytes(), character_offset(text, before));
     let matches = |&at: &usize| others.is_empty() || bytes[at + 1..].starts_with(others);
     let found = match start.integer() {
+        0.. if bytes.len() - from <= WIDTH => {
+            let bits =
+                std::iter::successors(Some(places(&bytes[from..], [first])), |bits| Some(bits & bits.wrapping_sub(1)));
+            bits.take_while(|&bits| bits != 0)
+                .map(|bits| from + bits.trailing_zeros() as usize)
+                .filter(matches)
+                .nth(skipped)
+        }
         0.. => memchr::memchr_iter(first, &bytes[from..]).map(|at| from + at).filter(matches).nth(skipped),
         _ => memchr::memrchr_iter(first, &bytes[..=from]).filter(matches).nth(skipped),
     };
@@ -243,57 +252,60 @@ fn pad<'a, const LEFT: bool>([text, width, pad]: [&Value<'a>; 3], context: &Cont
     if missing == 0 || pad.is_empty() {
         return Ok(Value::String(&text[..character_offset(text, width)]));
     }
-    let mut padded = bumpalo::collections::String::with_capacity_in(text.len() + missing, context.arena);
+    let (mut padded, each) = (Joined::new(text.len() + missing, context.arena), length(pad));
     if !LEFT {
-        padded.push_str(text);
+        padded.push(text);
     }
-    match *pad.as_bytes() {
-        [byte] => (0..missing).for_each(|_| padded.push(char::from(byte & 0x7F))),
-        _ => padded.extend(pad.chars().cycle().take(missing)),
+    match pad.chars().next() {
+        Some(only) if each == 1 => padded.repeat(only, missing),
+        _ => {
+            (0..missing / each).for_each(|_| padded.push(pad));
+            padded.push(&pad[..character_offset(pad, missing % each)]);
+        }
     }
     if LEFT {
-        padded.push_str(text);
+        padded.push(text);
     }
-    Ok(Value::String(padded.into_bump_str()))
+    Ok(padded.finish())
 }
 
-fn only(mut characters: impl ExactSizeIterator<Item = char>) -> Option<char> {
-    if characters.len() == 1 { characters.next() } else { None }
+/// A letter with no single counterpart stays as it is.
+fn counterpart<const UPPER: bool>(character: char) -> char {
+    fn only(mut characters: impl ExactSizeIterator<Item = char>) -> Option<char> {
+        if characters.len() == 1 { characters.next() } else { None }
+    }
+    if UPPER { only(character.to_uppercase()) } else { only(character.to_lowercase()) }.unwrap_or(character)
 }
 
 /// In ASCII mode only A to Z have a case.
 #[inline]
-pub fn upper_case(character: char, is_ascii: bool) -> char {
+pub fn in_case<const UPPER: bool>(character: char, is_ascii: bool) -> char {
+    /// Latin, Greek and Cyrillic, for which the standard library would search its tables each time.
+    static COMMON: LazyLock<Vec<[char; 2]>> =
+        LazyLock::new(|| ('\0'..'\u{530}').map(|it| [counterpart::<false>(it), counterpart::<true>(it)]).collect());
     if is_ascii || character.is_ascii() {
-        character.to_ascii_uppercase()
-    } else {
-        only(character.to_uppercase()).unwrap_or(character)
+        return if UPPER { character.to_ascii_uppercase() } else { character.to_ascii_lowercase() };
     }
+    COMMON.get(character as usize).map_or_else(|| counterpart::<UPPER>(character), |it| it[usize::from(UPPER)])
 }
 
-#[inline]
-fn lower_case(character: char, is_ascii: bool) -> char {
-    if is_ascii || character.is_ascii() {
-        character.to_ascii_lowercase()
-    } else {
-        only(character.to_lowercase()).unwrap_or(character)
-    }
-}
-
-fn recase(
-    site: Site,
-    in_place: impl Fn(&mut str) + Send + Sync + 'static,
-    each: fn(char, bool) -> char,
-) -> Checked<Expr> {
+fn recase<const UPPER: bool>(site: Site) -> Checked<Expr> {
     let is_ascii = site.language.is_ascii();
     site.takes(&[Text])?.strict(Type::String, move |[text], context| {
         let text = text.text();
-        if !text.is_ascii() {
-            return context.collected(text.len(), text.chars().map(|character| each(character, is_ascii)));
+        let (mut recased, mut copied) = (Joined::new(text.len(), context.arena), 0);
+        for (number, chunk) in text.as_bytes().chunks(WIDTH).enumerate() {
+            let mut starts = wide_starts(chunk);
+            while starts != 0 {
+                let at = number * WIDTH + starts.trailing_zeros() as usize;
+                let character = text[at..].chars().next().unwrap_or_default();
+                recased.push_in_case::<UPPER>(&text[copied..at]);
+                recased.push_character(in_case::<UPPER>(character, is_ascii));
+                (copied, starts) = (at + character.len_utf8(), starts & (starts - 1));
+            }
         }
-        let copy = context.arena.alloc_str(text);
-        in_place(copy);
-        Ok(Value::String(copy))
+        recased.push_in_case::<UPPER>(&text[copied..]);
+        Ok(recased.finish())
     })
 }
 

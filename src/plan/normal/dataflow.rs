@@ -1,5 +1,6 @@
 //! A mapping's instances and links, with its mapplets inlined.
 
+use compact_str::CompactString;
 use hashbrown::HashMap;
 use petgraph::unionfind::UnionFind;
 
@@ -8,7 +9,7 @@ use crate::diagnostic::Result;
 use crate::expr::syntax::mentions;
 use crate::plan::outline::{DEEPEST_MAPPLET, MOST_INSTANCES};
 use crate::repository::{Class, Code, Fact, Facts, Function, Instance, Key, Mapping, ObjectKind, PortName, Repository};
-use crate::repository::{Transformation, TransformationKind as Kind, Weight, same_name};
+use crate::repository::{Transformation, TransformationKind as Kind, Weight, folded, same_name};
 
 /// What a session sets for one instance.
 pub(super) type Override = (String, Class, Facts);
@@ -19,7 +20,7 @@ struct Builder<'b, 'r> {
     overrides: &'b [Override],
     parents: Vec<&'r Mapping>,
     /// By class and lower-case name.
-    nodes: HashMap<(Class, String), usize>,
+    nodes: HashMap<(Class, CompactString), usize>,
     interfaces: HashMap<usize, &'r Transformation>,
 }
 
@@ -39,11 +40,11 @@ pub(super) fn build<'r>(
 
 impl<'r> Builder<'_, 'r> {
     fn find(&self, class: Class, scope: &str, name: &str) -> Option<usize> {
-        self.nodes.get(&(class, format!("{scope}{name}").to_lowercase())).copied()
+        self.nodes.get(&(class, folded(&[scope, name]))).copied()
     }
 
     fn push(&mut self, node: Node<'r>) -> usize {
-        self.nodes.insert((node.class(), node.name.to_lowercase()), self.plan.nodes.len());
+        self.nodes.insert((node.class(), folded(&[&node.name])), self.plan.nodes.len());
         self.plan.nodes.push(node);
         self.plan.nodes.len() - 1
     }

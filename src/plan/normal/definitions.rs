@@ -1,10 +1,12 @@
 //! One definition as a node, and the one spelling of all that a plan says.
 
+use compact_str::CompactString;
+
 use super::{Node, Normal, Port, Shape};
 use crate::expr::functions;
 use crate::expr::syntax::{canonical, mentions};
 use crate::repository::{self, Class, Code, Fact, Facts, Function, Header, Listed, ObjectKind, Role, Store, Table};
-use crate::repository::{Task, Transformation, TransformationKind as Kind, Variable, Weight, same_name};
+use crate::repository::{Task, Transformation, TransformationKind as Kind, Variable, Weight, folded, same_name};
 use crate::sql;
 
 pub(super) fn alone(plan: &mut Normal, listed: Listed) {
@@ -57,6 +59,7 @@ pub(super) fn transformation<'r>(name: String, it: &Transformation, overrides: &
     node.facts.overlay(overrides.clone());
     let is_boundary = matches!(it.kind, Kind::MappletInput | Kind::MappletOutput);
     let is_distinct = node.facts.is_set("Distinct");
+    node.ports.reserve_exact(it.ports.len() + it.groups.len());
     for port in &it.ports {
         let mut facts = Facts::of(&port.xml);
         if port.default.is_empty() {
@@ -103,9 +106,14 @@ pub(super) fn transformation<'r>(name: String, it: &Transformation, overrides: &
         facts.set(Fact { code: Code::Expression, ..Fact::new(label, outputs, Weight::Data) });
     }
     node.ports.sort_by_cached_key(|port| {
-        let stage = if port.is_variable { 1 } else { 2 * u8::from(!port.input) };
-        let group = port.facts.text("group").to_lowercase();
-        if port.ordered { (1, String::new(), String::new()) } else { (stage, group, port.name.to_lowercase()) }
+        let stage = if port.is_variable {
+            "1"
+        } else if port.input {
+            "0"
+        } else {
+            "2"
+        };
+        if port.ordered { folded(&["1"]) } else { folded(&[stage, port.facts.text("group"), "\0", &port.name]) }
     });
     let mut groups: Vec<_> = it.groups.iter().collect();
     groups.sort_by_key(|group| !group.input);
@@ -162,11 +170,11 @@ pub(super) fn finish(plan: &mut Normal, header: &Header) {
             .ports
             .iter()
             .filter(|port| has_code && !port.is_group)
-            .map(|port| (port.name.to_lowercase(), port.name.clone()))
+            .map(|port| (folded(&[&port.name]), CompactString::new(&port.name)))
             .collect();
         let of_ports = node.ports.iter_mut().map(|port| &mut port.facts);
         for facts in of_ports.chain(node.after.iter_mut().map(|after| &mut after.1)).chain([&mut node.facts]) {
-            respell(facts, &|name| names.get(&name.to_lowercase()).cloned());
+            respell(facts, &|name| names.get(&folded(&[name])).map(ToString::to_string));
         }
     }
     respell(&mut plan.facts, &|_| None);
@@ -187,10 +195,10 @@ pub(super) fn finish(plan: &mut Normal, header: &Header) {
 fn respell(facts: &mut Facts, spell: &dyn Fn(&str) -> Option<String>) {
     for fact in facts.0.iter_mut().filter(|fact| !fact.stock) {
         match fact.code {
-            Code::Expression => fact.value = canonical(&fact.value, spell),
-            Code::Sql => fact.value = sql::canonical(&fact.value),
+            Code::Expression => fact.value = canonical(&fact.value, spell).into(),
+            Code::Sql => fact.value = sql::canonical(&fact.value).into(),
             Code::Text if fact.value.contains('\r') && fact.weight < Weight::Data => {
-                fact.value = fact.value.replace("\r\n", "\n")
+                fact.value = fact.value.replace("\r\n", "\n").into()
             }
             Code::Text => {}
         }

@@ -121,7 +121,7 @@ impl fmt::Display for Normal<'_> {
 /// `version` rises when a field is removed or changes its meaning.
 pub fn json(plans: &[Normal]) -> Value {
     let settings = |owner: &str, facts: &Facts| -> Map<_, _> {
-        facts.stated().map(|fact| (fact.label.clone(), masked(owner, fact).into())).collect()
+        facts.stated().map(|fact| (fact.label.to_string(), masked(owner, fact).into())).collect()
     };
     let plan = |plan: &Normal| {
         let port = |port: &Port| json!({"name": port.name, "from": plan.senders(port), "settings": settings(&port.name, &port.facts)});

@@ -52,7 +52,7 @@ impl Lowering<'_, '_> {
     pub(super) fn variables(&mut self, index: NodeIndex, flow: &mut Flow, built: &mut Built) -> Result<()> {
         let ports = self.plan.graph[index].ports.iter().enumerate().filter(|(_, port)| !port.input && !port.output);
         let all: Vec<Variable> =
-            ports.filter_map(|(number, port)| Some((number, port, port.formula.as_ref()?))).collect();
+            ports.filter_map(|(number, port)| Some((number, port, port.formula.as_deref()?))).collect();
         let later = |&(number, _, formula): &Variable| {
             reads(&formula.expr).into_iter().rfind(|&read| read >= number && all.iter().any(|it| it.0 == read))
         };

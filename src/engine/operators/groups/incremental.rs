@@ -88,7 +88,7 @@ impl Groups {
                     encode_key(&mut bytes, &cell.get(), part);
                     place.into_iter().for_each(|place| firsts[place] = cell.get());
                 }
-                let key = Key::at(&bytes, bytes.len());
+                let key = Key::of(&bytes);
                 let table = &mut self.shares[self.share_of(&key)].lock().table;
                 let group =
                     self.create(table, &key, &firsts.iter().map(Column::constant).collect::<Vec<_>>(), 0) as usize;
