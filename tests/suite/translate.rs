@@ -111,6 +111,7 @@ struct Data {
     databases: BTreeMap<String, String>,
     arguments: Vec<String>,
     fails: String,
+    stops: String,
 }
 
 fn verify_data(engine: &str) {
@@ -125,11 +126,15 @@ fn verify_data(engine: &str) {
                 .execute_batch(script)
                 .unwrap();
         }
-        let common = ["verify", "export.xml", "--source-dir=.", "--connection=*=sqlite:main.db", "--engine", engine];
+        let command = if case.stops.is_empty() { "verify" } else { "run" };
+        let common = [command, "export.xml", "--source-dir=.", "--connection=*=sqlite:main.db", "--engine", engine];
         let arguments: Vec<&str> = common.into_iter().chain(case.arguments.iter().map(String::as_str)).collect();
         let done = offcenter(root.path(), &arguments);
         let verdict = if case.fails.is_empty() { "\nsame\n" } else { "\nthe translation fails\n" };
-        let is_right = done.stdout.ends_with(verdict) && done.stdout.contains(&case.fails);
+        let is_right = match case.stops.as_str() {
+            "" => done.stdout.ends_with(verdict) && done.stdout.contains(&case.fails),
+            cause => done.status == 1 && done.stderr.contains(cause),
+        };
         assert!(is_right, "{name}: {}{}", done.stdout, done.stderr);
     }
 }

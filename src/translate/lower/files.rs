@@ -57,11 +57,8 @@ impl Lowering<'_, '_> {
             _ if field.storage != Storage::Text => Lowered { fails: None, ..self.read_number(text, port)? },
             _ => {
                 let without = |text: Sql, it: char| {
-                    let [separator, grouped] = [it.to_string(), format!("%{it}___{}%", format.decimal_separator)];
-                    let point = format.decimal_separator.to_string();
-                    let [separator, grouped, point] = [separator, grouped, point].map(|it| platform.string(&it));
-                    let template = "case when trim(#1) || #4 like #3 then replace(#1, #2, '') else #1 end";
-                    platform.sql(Type::String, template, &[&text, &separator, &grouped, &point])
+                    let [separator, point] = [it, format.decimal_separator].map(|it| platform.string(&it.to_string()));
+                    platform.sql(Type::String, "pc_ungrouped(#1, #2, #3)", &[&text, &separator, &point])
                 };
                 let text = format.thousand_separator.into_iter().fold(text.clone(), without);
                 let text = if format.decimal_separator == '.' {

@@ -19,6 +19,9 @@ from . import mainframe
 from .workflow import matches
 
 _BOM = b"\xef\xbb\xbf"
+_TEXTUAL = ("text", "date", "number", "file")
+#: By its mark, or by a NUL in each of eight characters.
+_UTF_16 = rb"\xff\xfe|\xfe\xff|([^\0]\0){8}|(\0[^\0]){8}"
 
 
 def literal(text: str) -> str:
@@ -29,6 +32,10 @@ def in_any_case(path: Path) -> Path:
     if path.exists() or not path.parent.is_dir():
         return path
     return next((it for it in sorted(path.parent.iterdir()) if it.name.lower() == path.name.lower()), path)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name)).lower()
 
 
 def _open(path: Path, mode: str, packed: bool) -> IO[bytes]:
@@ -109,24 +116,22 @@ class Layout:
     def line(self, fields: Sequence[Field]) -> str:
         raise NotImplementedError
 
-    def contradiction(self, head: bytes, fields: Sequence[Field]) -> str | None:
-        """How a file's opening shows that it has another layout."""
-        return None
+    def lines_to_skip(self, name: Path, head: bytes, fields: Sequence[Field]) -> int:
+        """Fails where a file's opening shows that it has another layout."""
+        return self.skip_rows
 
     def read(self, spark: SparkSession, name: Path, path: Path, fields: Sequence[Field]) -> DataFrame:
         """The file that is known as `name` is at `path` while it is staged."""
         with _open(path, "rb", path.suffix == ".gz") as file:
             head = file.read(1 << 20)
-        if head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        if re.match(_UTF_16, head) and all(it.kind in _TEXTUAL for it in fields):
             raise ValueError(f"{name} is in UTF-16, which this project cannot read")
         layout = replace(self, encoding="UTF-8") if head.startswith(_BOM) else self
-        if cause := layout.contradiction(head, fields):
-            raise ValueError(f"{name} contradicts its definition: {cause}")
         records = layout.lines(spark, path, head)
         if head.startswith(_BOM):
             records = records.selectExpr(f"regexp_replace(raw, {literal('^' + _BOM.decode('latin-1'))}, '') as raw")
-        if self.skip_rows:
-            records = records.where(f"monotonically_increasing_id() >= {self.skip_rows}")
+        if skip := layout.lines_to_skip(name, head.removeprefix(_BOM), fields):
+            records = records.where(f"monotonically_increasing_id() >= {skip}")
         rows, values = layout.fields(records, fields)
         values = [literal(str(name)) if it.kind == "file" else sql for it, sql in zip(fields, values, strict=True)]
         if self.nul_ends_text:
@@ -158,20 +163,30 @@ class Delimited(Layout):
     #: As RFC 4180 quotes, and not every string.
     quotes_as_needed: bool = False
 
-    def contradiction(self, head: bytes, fields: Sequence[Field]) -> str | None:
-        lines = [it for it in head.decode(self.encoding, "replace").splitlines()[self.skip_rows :][:100] if it]
-        if not lines or self.has_one_column:
-            return None
-        if (
-            self.skip_rows
-            and len(fields) > 1
-            and set(re.findall(r"\w+", lines[0].lower())) >= {it.name for it in fields}
-        ):
-            return "the column names come after the rows that are skipped"
-        others = [other for other in ",;|\t" if all(other in line for line in lines)]
-        if others and not any(own in line for own in self.delimiters for line in lines):
-            return f"its delimiter is {others[0]!r}"
-        return None
+    @property
+    def blanks(self) -> str:
+        """A line of nothing else is no row."""
+        return "".join(it for it in " \t\f\r" if it not in self.delimiters)
+
+    def lines_to_skip(self, name: Path, head: bytes, fields: Sequence[Field]) -> int:
+        lines = [it.decode(self.encoding, "replace").strip(self.blanks) for it in head.splitlines()]
+        rows = list(filter(None, lines[self.skip_rows :][:100]))
+        others = [other for other in ",;|\t" if all(other in row for row in rows)]
+        if rows and others and not self.has_one_column and not any(it in row for it in self.delimiters for row in rows):
+            raise ValueError(f"{name} contradicts its definition: its delimiter is {others[0]!r}")
+
+        def is_header(line: str) -> bool:
+            parts = [_letters(it) for it in re.split("|".join(map(re.escape, self.delimiters)), line)]
+            stored = [it for it in fields if it.kind != "file"]
+            return sum(parts[it.at : it.at + 1] == [_letters(it.name)] for it in stored) * 2 > len(stored)
+
+        header = next((at for at, line in enumerate(lines[:20]) if is_header(line)), -1)
+        if not 0 < self.skip_rows <= header:
+            return self.skip_rows
+        # Empty lines may push the header down, but a title may not.
+        if sum(map(bool, lines[:header])) >= self.skip_rows:
+            raise ValueError(f"{name} contradicts its definition: the column names are on line {header + 1}")
+        return header + 1
 
     def fields(self, records: DataFrame, fields: Sequence[Field]) -> tuple[DataFrame, list[str]]:
         end = f"(?:{'|'.join(map(re.escape, self.delimiters))}){'+' * self.several_as_one}"
@@ -198,7 +213,7 @@ class Delimited(Layout):
                 f"when {sql} is not null then raise_error('a quote does not close on its line: ' || {sql}) end, '')"
             )
 
-        rows = records if self.has_one_column else records.where("btrim(raw) <> ''" if " " not in self.delimiters else "raw <> ''")
+        rows = records if self.has_one_column else records.where(f"btrim(raw, {literal(self.blanks)}) <> ''")
         return rows.selectExpr(f"{parts} as parts"), [value(field) for field in fields]
 
     def line(self, fields: Sequence[Field]) -> str:
@@ -233,8 +248,10 @@ class Fixed(Layout):
         return self.encoded(" ") == b"\x40"
 
     def lines(self, spark: SparkSession, path: Path, head: bytes) -> DataFrame:
-        opening = head.removeprefix(_BOM).splitlines()[self.skip_rows :][:1]
-        fits = [len(line) for line in opening] == [self.width] and (b"\n" in head or len(head) <= self.width)
+        opening = head.removeprefix(_BOM).splitlines()[self.skip_rows :][:100]
+        lengths = [len(line) for line in opening if line.strip(b" ") or len(line) >= self.width]
+        fitting = sum(self.width <= it < self.width + self.bytes_between for it in lengths)
+        fits = fitting * 2 > len(lengths) and (b"\n" in head or b"\r" in head or len(head) <= self.width)
         if not self.is_ebcdic and (self.line_sequential or (self.line_end and fits)):
             return super().lines(spark, path, head)
         width, step = self.width, self.width + self.bytes_between
@@ -269,7 +286,7 @@ class Fixed(Layout):
             is_null = f" or {flagged}" if null and not field.kind.endswith(("packed", "binary")) else ""
             return f"if({raw} = ''{is_null}, null, {text})"
 
-        if any(field.kind not in ("text", "date", "file", "number") for field in fields):
+        if any(field.kind not in _TEXTUAL for field in fields):
             records.sparkSession.udf.register("pc_read_mainframe", mainframe.read, "string")
         if self.encoding == "UTF-8":
             # A field that ends inside a character skips its row.

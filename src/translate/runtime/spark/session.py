@@ -16,6 +16,7 @@ from typing import Any
 
 from pyspark import cloudpickle
 from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql.functions import regexp_replace
 
 from . import files, workflow
 from . import functions as pc
@@ -72,7 +73,16 @@ class Opening:
 
     instance: str
     rows: dict[Path, DataFrame]
+    dates: Sequence[str]
     steps: dict[str, str] = field(default_factory=dict)
+
+    def misread(self, spark: SparkSession, read: str, rows: DataFrame) -> int:
+        converted = rows
+        rows.createOrReplaceTempView(read)
+        for name, query in self.steps.items():
+            converted = spark.sql(query)
+            converted.createOrReplaceTempView(name)
+        return rows.count() - converted.count()
 
     def check(self, spark: SparkSession, read: str) -> None:
         """A wrong date format or decimal mark would skip nearly every row, and empty the targets without a word."""
@@ -80,19 +90,18 @@ class Opening:
             return
         real = {name: spark.table(name) for name in (read, *self.steps)}
         for path, rows in self.rows.items():
-            rows = converted = rows.localCheckpoint()
-            rows.createOrReplaceTempView(read)
-            for name, query in self.steps.items():
-                converted = spark.sql(query)
-                converted.createOrReplaceTempView(name)
-            count = rows.count()
+            rows = rows.localCheckpoint()
+            count, misread = rows.count(), self.misread(spark, read, rows)
+            problem = f"{path} contradicts the definition of {self.instance}: {misread} of its first {count} rows have"
             # A file may hold nothing but a header that nobody skips.
             is_header = count == 1 and not rows.drop(rows.columns[0]).where("concat_ws('', *) rlike '[0-9]'").count()
-            if count and not is_header and (misread := count - converted.count()) * 10 >= count * 9:
-                raise ValueError(
-                    f"{path} contradicts the definition of {self.instance}: "
-                    f"{misread} of its first {count} rows have a number or a date that cannot be read"
-                )
+            if count and not is_header and misread * 10 >= count * 9:
+                raise ValueError(f"{problem} a number or a date that cannot be read")
+            # Only the days past the 12th fail in such a file. The others would load as other dates.
+            if self.dates and misread >= 2 and misread * 3 >= count:
+                swapped = {it: regexp_replace(it, r"^(\s*)(\d\d?)(\D)(\d\d?)", "$1$4$3$2") for it in self.dates}
+                if self.misread(spark, read, rows.withColumns(swapped)) * 5 <= misread:
+                    raise ValueError(f"{problem} a date that fits only with day and month swapped")
         for name, frame in real.items():
             frame.createOrReplaceTempView(name)
 
@@ -174,7 +183,9 @@ class Session:
         each = [(it, layout.read(self.job.spark, it, self.staged.get(it, it), fields[1:])) for it in paths]
         self.keep(name, files.numbered(self.job.spark, [rows for _, rows in each], fields), False)
         firsts = {path: files.numbered(self.job.spark, [rows.limit(100)], fields) for path, rows in each}
-        self.openings[name.removesuffix("_1")] = Opening(instance, firsts)
+        self.openings[name.removesuffix("_1")] = Opening(
+            instance, firsts, [it.name for it in fields if it.kind == "date"]
+        )
 
     def recurrence(
         self, name: str, source: str, position: str, start: Ports, advance: Callable[[Row, Ports], None], added: str
