@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import importlib
 import json
 import math
@@ -36,9 +37,11 @@ def spark() -> Engine:
     settings = {"spark.sql.ansi.enabled": "true", "spark.sql.session.timeZone": "UTC", "spark.ui.enabled": "false"}
     settings |= {"spark.sql.variable.substitute": "false", "spark.log.level": "OFF"}
     settings |= {"spark.sql.optimizer.excludedRules": "org.apache.spark.sql.catalyst.optimizer.CollapseProject"}
+    settings |= {"spark.ui.showConsoleProgress": "false"}
     settings |= {"spark.driver.host": "127.0.0.1", "spark.sql.codegen.wholeStage": "false"}
     builder = importlib.import_module("pyspark.sql").SparkSession.builder
     session = builder.master("local[1]").config(map=settings).getOrCreate()
+    atexit.register(session.stop)
     return lambda text: session.sql(text).collect()
 
 

@@ -39,6 +39,8 @@ mod lineage;
 
 mod sample;
 
+mod snapshot;
+
 mod compare;
 
 mod diff;

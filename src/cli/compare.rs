@@ -140,9 +140,7 @@ impl Arguments {
         ensure!((0.0..f64::INFINITY).contains(&absolute), "--tolerance takes a number that is not negative");
         ensure!((0.0..1.0).contains(&relative), "--relative-tolerance takes a fraction from 0 to below 1");
         let settings = self.root.settings()?;
-        if let Some(threads) = self.threads.map(|it| it.get().into()).or(settings.threads) {
-            rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
-        }
+        super::run_options::use_threads(self.threads.map(|it| it.get().into()).or(settings.threads))?;
         Ok(Options {
             keys: self.key.clone(),
             ignored: self.ignore.clone(),

@@ -120,10 +120,7 @@ fn cron_line(workflow: &Workflow, root: &std::path::Path) -> Option<String> {
 
 pub fn execute(arguments: Arguments) -> anyhow::Result<Status> {
     let settings = arguments.inputs.settings()?;
-    let (repository, unreadable) = inputs::load(&settings);
-    if !unreadable.is_empty() {
-        return Ok(Status::Unreadable);
-    }
+    let Some(repository) = inputs::load_whole(&settings) else { return Ok(Status::Unreadable) };
     let (runner, mut survey) = (super::run::onlooker(repository, settings.clone())?, Survey::default());
     for workflow in repository.all::<Workflow>(ObjectKind::Workflow) {
         survey.add(&runner, &Job::Workflow(TaskGraph::new(repository, workflow)))?;

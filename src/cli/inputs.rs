@@ -54,3 +54,9 @@ pub fn load(settings: &Settings) -> (&'static Repository, Vec<Diagnostic>) {
     unreadable.iter().for_each(|problem| super::output::message(format_args!("error: {problem}")));
     (Box::leak(Box::new(repository)), unreadable)
 }
+
+/// `None` if a file cannot be read, since it may hold the version that a job should take.
+pub fn load_whole(settings: &Settings) -> Option<&'static Repository> {
+    let (repository, unreadable) = load(settings);
+    unreadable.is_empty().then_some(repository)
+}

@@ -71,11 +71,7 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<Status> {
     settings.flagged_instances.extend_from_slice(&arguments.peek);
     settings.peeks.0.extend(arguments.peek.into_iter().map(|instance| (instance, ())));
     settings.peek_rows = arguments.peek_rows.or(settings.peek_rows);
-    let (repository, unreadable) = inputs::load(&settings);
-    // The file that cannot be read may hold the version that should run.
-    if !unreadable.is_empty() {
-        return Ok(Status::Unreadable);
-    }
+    let Some(repository) = inputs::load_whole(&settings) else { return Ok(Status::Unreadable) };
     let job = plan::select(repository, &settings)?;
     if arguments.engine.is_some() {
         return super::submit::on_spark(repository, &job, settings, arguments.master);

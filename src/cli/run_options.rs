@@ -149,10 +149,14 @@ impl RunOptions {
         settings.threads = self.threads.map(Into::into).or(settings.threads);
         settings.memory_limit = self.memory_limit.or(settings.memory_limit);
         settings.block_size = self.block_size.map(Into::into);
-        if let Some(threads) = settings.threads {
-            anyhow::ensure!(threads <= 1024, "at most 1024 threads can be used");
-            rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
-        }
+        use_threads(settings.threads)?;
         Ok(settings)
     }
+}
+
+/// Sets the size of the process's one pool. `None` leaves it a thread for each core.
+pub fn use_threads(threads: Option<usize>) -> anyhow::Result<()> {
+    let Some(threads) = threads else { return Ok(()) };
+    anyhow::ensure!(threads <= 1024, "at most 1024 threads can be used");
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?)
 }

@@ -58,10 +58,7 @@ pub fn execute(Arguments { inputs, job, out, rows, seed, param, now, output }: A
     super::run_options::give(param, &mut settings)?;
     settings.now = now.or(settings.now);
     output::ensure_empty(&out)?;
-    let (repository, unreadable) = inputs::load(&settings);
-    if !unreadable.is_empty() {
-        return Ok(Status::Unreadable);
-    }
+    let Some(repository) = inputs::load_whole(&settings) else { return Ok(Status::Unreadable) };
     let job = plan::select(repository, &settings)?;
     if !flagged.is_empty() {
         let unbound = Settings { connections: Default::default(), ..settings.clone() };

@@ -36,10 +36,7 @@ pub fn list_refusals(project: &Project, level: &str) {
 pub fn execute(Arguments { options, to, out, partial, output }: Arguments) -> anyhow::Result<Status> {
     let settings = options.settings()?;
     output::ensure_empty(&out)?;
-    let (repository, unreadable) = inputs::load(&settings);
-    if !unreadable.is_empty() {
-        return Ok(Status::Unreadable);
-    }
+    let Some(repository) = inputs::load_whole(&settings) else { return Ok(Status::Unreadable) };
     let job = plan::select(repository, &settings)?;
     let project = translate::translate(&super::run::onlooker(repository, settings)?, &job, to)?;
     for problem in &project.survey.unread {

@@ -13,6 +13,7 @@ use crate::plan::{self, Job, SessionCall};
 use crate::repository::{Mapping, ObjectKind, Repository};
 use crate::sample;
 use crate::settings::{Settings, secrets};
+use crate::snapshot;
 use crate::translate::Platform;
 use crate::verify::{Verdict, Verification, Verifier};
 
@@ -85,7 +86,7 @@ fn verify(
     if made_up {
         sample::write_root(repository, job, settings, sample::Options { rows: None, seed: 1 }, base.path())?;
     } else {
-        super::snapshot::take(repository, job, settings, base.path())?;
+        snapshot::take(&super::run::onlooker(repository, settings.clone())?, job, base.path())?;
     }
     Ok(verifier.verify(repository, job, base.path(), settings)?)
 }
@@ -141,10 +142,7 @@ pub fn execute(
     let settings = options.settings()?;
     anyhow::ensure!(master.is_none() || engine == Platform::Spark, "--master is for --engine spark");
     anyhow::ensure!(warehouse.is_none() || engine == Platform::Dbt, "--warehouse is for --engine dbt");
-    let (repository, unreadable) = inputs::load(&settings);
-    if !unreadable.is_empty() {
-        return Ok(Status::Unreadable);
-    }
+    let Some(repository) = inputs::load_whole(&settings) else { return Ok(Status::Unreadable) };
     out.iter().try_for_each(std::fs::create_dir_all)?;
     let warehouse = warehouse.map(|url| secrets::from_environment(&url)).transpose()?;
     let mut verifier = Verifier { platform: engine, master, warehouse, out, tries_refused: all, worker: None };

@@ -73,7 +73,7 @@ impl Keys<'_> {
             self.unfit = plan.problems.iter().find(|problem| problem.code == "bad-parameter").cloned();
         }
         self.found.extend(plan.variables.iter().map(|variable| (false, format!("{owner}/{}", variable.name))));
-        for node in plan.graph.node_weights().filter(|node| node.live) {
+        for node in plan.live_nodes() {
             match &node.transformation {
                 Transformation::Sequence(sequence) if !sequence.reset => {
                     _ = self.found.insert((true, sequence.counter.clone()))

@@ -72,6 +72,18 @@ impl Plan {
         links
     }
 
+    /// Those into one input group.
+    pub fn links_into(&self, (index, group): Inlet) -> Vec<(NodeIndex, &Link)> {
+        let mut links = self.links(index);
+        links.retain(|(_, link)| self.graph[index].ports[link.to_port].group == group);
+        links
+    }
+
+    /// The nodes that run.
+    pub fn live_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.graph.node_weights().filter(|node| node.live)
+    }
+
     /// The links from one port to nodes that run.
     pub fn links_from(&self, index: NodeIndex, port: usize) -> impl Iterator<Item = &Link> {
         let edges = self.graph.edges_directed(index, Outgoing).filter(move |edge| self.graph[edge.target()].live);

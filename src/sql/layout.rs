@@ -25,3 +25,14 @@ pub fn laid_out(text: &str) -> String {
     let pretty = pretty.lines().map(indented).collect::<Vec<_>>().join("\n");
     if essence(&pretty) == essence(text) { pretty } else { text.into() }
 }
+
+/// A CREATE TABLE that was written on one line.
+pub fn a_column_a_line(create: &str) -> String {
+    let (head, columns) = create.split_once(" (").unwrap_or_default();
+    let (mut text, mut depth) = (format!("{head} (\n    "), 0);
+    for piece in columns.strip_suffix(')').unwrap_or(columns).split_inclusive(", ") {
+        depth += piece.matches('(').count() as i32 - piece.matches(')').count() as i32;
+        text += &if depth == 0 && piece.ends_with(", ") { format!("{}\n    ", piece.trim_end()) } else { piece.into() };
+    }
+    text + "\n)"
+}

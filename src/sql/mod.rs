@@ -14,7 +14,7 @@ mod text;
 
 pub use canonical::canonical;
 pub use columns::{ANY_COLUMN, ColumnName, reads};
-pub use layout::laid_out;
+pub use layout::{a_column_a_line, laid_out};
 pub use rewrite::{Catalog, Rewritten, rewrite, rewrite_fully, rewrite_with};
 pub use shape::{Formula, Schema, Shape, shape};
 pub use tables::named_tables;

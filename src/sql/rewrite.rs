@@ -195,6 +195,12 @@ pub fn rewrite_fully(
     })
 }
 
+pub(super) fn schema_and_table(name: &ObjectName) -> (Option<&str>, &str) {
+    let mut parts = name.0.iter().rev().filter_map(|part| part.as_ident()).map(|part| part.value.as_str());
+    let table = parts.next().unwrap_or_default();
+    (parts.next(), table)
+}
+
 pub(super) fn last_name(name: &ObjectName) -> Option<&Ident> {
     name.0.last()?.as_ident()
 }
@@ -274,8 +280,7 @@ impl Rewriter {
         let mut own = CommonTables::default();
         _ = sqlparser::ast::Visit::visit(&statement, &mut own);
         for (number, name) in names.iter().enumerate().filter(|(_, name)| !is_dual(name)) {
-            let mut parts = name.0.iter().rev().filter_map(|part| part.as_ident()).map(|part| part.value.as_str());
-            let (table, schema) = (parts.next().unwrap_or_default(), parts.next());
+            let (schema, table) = schema_and_table(name);
             if table.contains('@') {
                 return refuse(format!("the database link {table}"));
             }

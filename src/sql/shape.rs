@@ -10,7 +10,7 @@ use sqlparser::ast::{
     TableObject, TableWithJoins, UpdateTableFromKind, Visit, Visitor,
 };
 
-use super::rewrite::{LONGEST, is_dual, last_name, parse, simplified};
+use super::rewrite::{LONGEST, is_dual, last_name, parse, schema_and_table, simplified};
 use super::{Dialect, Engine, Kind};
 
 /// A value in SQL, without the syntax of any dialect.
@@ -151,8 +151,7 @@ impl Reader<'_> {
     }
 
     fn named(&mut self, name: &ObjectName, alias: Option<&Ident>) {
-        let mut parts = name.0.iter().rev().filter_map(|part| part.as_ident()).map(|part| part.value.as_str());
-        let (table, schema) = (parts.next().unwrap_or_default(), parts.next());
+        let (schema, table) = schema_and_table(name);
         let relation = match self.own.iter().rfind(|it| schema.is_none() && it.0.eq_ignore_ascii_case(table)) {
             Some((_, results)) => Relation::Derived(results.clone()),
             None if is_dual(name) => Relation::Derived(Vec::new()),

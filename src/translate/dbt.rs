@@ -6,18 +6,17 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Write;
 
 use super::code::{Code, call};
-use super::driver::{self, Driver};
+use super::driver::Driver;
 use super::lower::{ROW_ORDER, Session};
 use super::names::{self, quoted};
 use super::scalar::indented;
-use super::{Translator, databases, python, spark};
+use super::{Translator, databases, scaffold};
 use crate::connect::database;
 use crate::plan::TableColumn;
+use crate::sql::a_column_a_line;
 use crate::value::PortType;
 
-const RUNTIME: [(&str, &str); 7] = [
-    ("powercenter/functions.py", python::FUNCTIONS),
-    ("powercenter/workflow.py", driver::RUNTIME),
+const RUNTIME: [(&str, &str); 5] = [
     ("powercenter/runner.py", include_str!("runtime/dbt/runner.py")),
     ("macros/powercenter/adapters.sql", include_str!("runtime/dbt/adapters.sql")),
     ("macros/powercenter/loads.sql", include_str!("runtime/dbt/loads.sql")),
@@ -34,16 +33,6 @@ struct Project<'p, 't> {
     loads: HashMap<(usize, usize), usize>,
     /// The YAML of the present session's models.
     described: String,
-}
-
-pub fn a_column_a_line(create: &str) -> String {
-    let (head, columns) = create.split_once(" (").unwrap_or_default();
-    let (mut text, mut depth) = (format!("{head} (\n    "), 0);
-    for piece in columns.strip_suffix(')').unwrap_or(columns).split_inclusive(", ") {
-        depth += piece.matches('(').count() as i32 - piece.matches(')').count() as i32;
-        text += &if depth == 0 && piece.ends_with(", ") { format!("{}\n    ", piece.trim_end()) } else { piece.into() };
-    }
-    text + "\n)"
 }
 
 fn nested(text: &str) -> String {
@@ -75,7 +64,7 @@ fn key_tests(column: &TableColumn, all: &[TableColumn]) -> &'static str {
 }
 
 pub fn project(job: &mut Translator<'_>, sessions: &[Session], driver: &Driver) -> BTreeMap<String, String> {
-    let mut files = spark::common_files(
+    let mut files = scaffold::files(
         driver,
         include_str!("runtime/dbt/README.md"),
         "\"dbt-core>=1.10\", \"dbt-duckdb\", \"dbt-postgres\"",
@@ -119,12 +108,7 @@ impl Project<'_, '_> {
         sources.iter().for_each(|source| _ = writeln!(text, "    {source}: {source}"));
         text += "  # Values for a run, which outrank all below: {\"$$NAME\": value}.\n  parameters: {}\n  sessions:\n";
         for session in sessions {
-            let values = [
-                ("given", &session.given),
-                ("defaults", &session.arguments.open),
-                ("fixed", &session.arguments.fixed),
-                ("saved", &session.saved),
-            ];
+            let values = session.values();
             _ = writeln!(
                 text,
                 "    {}:{}",

@@ -17,8 +17,6 @@ use crate::settings::{Parameters, Purpose, secrets};
 use crate::value::Type;
 use crate::workflow::{SurveyedScope, is_empty_condition};
 
-pub const RUNTIME: &str = include_str!("runtime/workflow.py");
-
 pub struct Driver {
     pub name: String,
     /// The names that it needs from the runtime, and the statement that sets `WORKFLOW`.

@@ -12,6 +12,7 @@ mod names;
 mod places;
 mod python;
 mod relational;
+mod scaffold;
 mod scalar;
 mod spark;
 

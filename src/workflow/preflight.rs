@@ -290,7 +290,7 @@ impl Inspection<'_> {
             let Step::Command { commands, .. } = &hook.step else { continue };
             commands.iter().for_each(|line| self.command((line, Use::Task), &parameters, &hook.place, told));
         }
-        for node in plan.graph.node_weights().filter(|node| node.live) {
+        for node in plan.live_nodes() {
             let Needs { files, commands } = node.transformation.needs();
             files.into_iter().for_each(|(purpose, file)| self.file(purpose, &file, settled, told));
             for (line, supplies_rows) in commands {
@@ -310,9 +310,7 @@ impl Inspection<'_> {
         self.instances.extend(plan.graph.node_weights().map(|node| (call.name.clone(), node.name.clone())));
         let databases = crate::connect::database::problems(&plan, &run.runner.environment.settings, settled);
         databases.into_iter().for_each(|it| self.refuse(&call.name, it));
-        for database in
-            plan.graph.node_weights().filter(|node| node.live).filter_map(|node| node.transformation.database())
-        {
+        for database in plan.live_nodes().filter_map(|node| node.transformation.database()) {
             let on = |what: String| secrets::mask(&format!("{what}, on the connection {}", database.connection.name));
             let tables = if database.is_target { &mut told.writes } else { &mut told.reads };
             tables.extend(database.tables.iter().map(|table| on(table.spelled())));

@@ -103,7 +103,7 @@ impl Survey {
         let declared = call.mapping.iter().flat_map(|mapping| &mapping.variables).filter(|it| it.is_parameter);
         self.parameters.extend(declared.filter(|it| plan.parameters.get(&it.name).is_none()).map(|it| it.name.clone()));
         call.hooks.iter().for_each(|hook| self.step(&hook.step));
-        for node in plan.graph.node_weights().filter(|node| node.live) {
+        for node in plan.live_nodes() {
             self.commands.extend(node.transformation.needs().commands.into_iter().map(|(line, _)| line.into()));
         }
         let path = parent.path(&call.name);
@@ -120,6 +120,6 @@ impl Survey {
 
     pub fn nodes(&self) -> impl Iterator<Item = (&Plan, &plan::Node)> {
         let plans = self.sessions.iter().map(|session| &session.plan);
-        plans.flat_map(|plan| plan.graph.node_weights().filter(|node| node.live).map(move |node| (plan, node)))
+        plans.flat_map(|plan| plan.live_nodes().map(move |node| (plan, node)))
     }
 }

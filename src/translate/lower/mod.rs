@@ -259,11 +259,7 @@ impl<'l> Lowering<'l, '_> {
 
     /// The rows of one input group of an active node. Sets its ports.
     fn receive(&mut self, inlet: Inlet, built: &mut Built) -> Result<Flow> {
-        let links = self
-            .plan
-            .links(inlet.0)
-            .into_iter()
-            .filter(|(_, link)| self.plan.graph[inlet.0].ports[link.to_port].group == inlet.1);
+        let links = self.plan.links_into(inlet).into_iter();
         let mut state = self.state(links.map(|(sender, link)| (sender, link.from_port)).collect())?;
         self.connect(inlet, &mut state, built)?;
         Ok(state.flow)
@@ -273,8 +269,7 @@ impl<'l> Lowering<'l, '_> {
     fn connect(&mut self, inlet: Inlet, state: &mut State, built: &mut Built) -> Result<()> {
         let (graph, node) = (&self.plan.graph, &self.plan.graph[inlet.0]);
         state.flow.begin(&node.name);
-        let mut links = self.plan.links(inlet.0);
-        links.retain(|(_, link)| node.ports[link.to_port].group == inlet.1);
+        let mut links = self.plan.links_into(inlet);
         // Numbers go to all the rows that arrive, before a conversion skips any.
         links.sort_by_key(|(sender, _)| !matches!(graph[*sender].transformation, Transformation::Sequence(_)));
         for (sender, link) in links {

@@ -122,6 +122,12 @@ pub struct Load {
 }
 
 impl Session {
+    /// Its parameters, under the names that both runtimes give their kinds.
+    pub fn values(&self) -> [(&'static str, &BTreeMap<String, String>); 4] {
+        let Arguments { open, fixed, .. } = &self.arguments;
+        [("given", &self.given), ("defaults", open), ("fixed", fixed), ("saved", &self.saved)]
+    }
+
     pub(in crate::translate) fn new(
         number: usize,
         plan: &crate::plan::Plan,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import os
 import re
 import shutil
@@ -266,6 +267,7 @@ class Job:
         drivers: dict[str, Any] = {"spark.driver.extraClassPath": os.pathsep.join(found)} if found else {}
         builder = SparkSession.builder.appName(home.name).config(map=drivers | SETTINGS | dict(given.conf))
         self.spark = (builder.master(given.master) if given.master else builder).getOrCreate()
+        atexit.register(self.spark.stop)
         java: Any = self.spark.sparkContext._jsc
         for jar in found if connections else []:
             java.addJar(jar)
