@@ -147,7 +147,10 @@ impl Verifier {
         };
         Ok(Verification {
             outputs,
-            ..concluded(verdict, failures.iter().map(|it| format!("the native run: {}", it.message)))?
+            ..concluded(
+                verdict,
+                failures.iter().map(|it| format!("the native run: {}", it.message.replace(&inside, ""))),
+            )?
         })
     }
 

@@ -9,7 +9,7 @@ use crate::compare::{self, Comparison, Options, Side, Tolerance};
 use crate::connect::database::{Binding, Receiver, spell};
 use crate::connect::flat_file::Kept;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::plan::TableDefinition;
+use crate::plan::{TableColumn, TableDefinition};
 use crate::settings::Settings;
 use crate::sql::Kind;
 use crate::state::copy_tree;
@@ -115,11 +115,12 @@ impl Verifier {
             compared.extend(files.into_iter().filter(|it| !project.lists.contains(&it.name.as_str().into())));
         }
         let native = Arc::new(Settings::load(&scratch.native)?);
+        let high_precision = project.survey.sessions.iter().all(|it| it.plan.language.high_precision);
         for (number, database) in project.databases.iter().enumerate() {
             let bindings =
                 [Binding::of(&database.connections[0], &native)?, Binding::of(&database.connections[0], settings)?];
             for (place, table) in database.tables.iter().enumerate().filter(|(_, it)| it.is_written) {
-                let Some(rows) = compare_table(&bindings, &table.definition)? else { continue };
+                let Some(rows) = compare_table(&bindings, &table.definition, high_precision)? else { continue };
                 compared.push(Compared::of(&table.definition.name, rows));
                 let loads = project.sessions.iter().flat_map(|session| {
                     session.pipelines.iter().flat_map(|it| &it.loads).map(move |load| (session, load))
@@ -144,12 +145,21 @@ fn compare_rows(output: &FileOutput, paths: &[std::path::PathBuf; 2]) -> Result<
 }
 
 /// `None` if neither run has the table.
-fn compare_table(bindings: &[Binding; 2], table: &TableDefinition) -> Result<Option<Comparison>> {
+fn compare_table(bindings: &[Binding; 2], table: &TableDefinition, high_precision: bool) -> Result<Option<Comparison>> {
     let columns = bindings[0].open(true, Vec::new())?.describe(table, false)?.1;
     if columns.is_empty() {
         return Ok(None);
     }
-    let numeric = columns.into_iter().filter(|it| it.1 == Kind::Number).map(|it| it.0).collect();
+    // A Double holds a whole number of 15 digits exactly, and most such columns are keys.
+    let is_exact = |it: &&TableColumn| {
+        let is_whole = it.ty.datatype == Type::Decimal && it.ty.scale == 0 && it.ty.precision <= 15 && !it.unbounded;
+        is_whole || it.ty.holds(high_precision) != Type::Double
+    };
+    let exact: Vec<_> = table.columns.iter().filter(is_exact).collect();
+    let is_double = |(name, kind): &(String, Kind)| {
+        *kind == Kind::Number && !exact.iter().any(|it| it.name.eq_ignore_ascii_case(name))
+    };
+    let numeric = columns.into_iter().filter(is_double).map(|it| it.0).collect();
     let options = Options { tolerance: Some(TOLERANCE), numeric: Some(numeric), ..Options::default() };
     let [native, translated] = bindings.clone().map(|binding| Side::Table(binding.into(), table.clone()));
     compare::compare([&native, &translated], &options).map(Some)
