@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 import chart
+import corpus
 import folder
 import scale
 from bench import Race, bench
@@ -18,7 +19,7 @@ from jobs import JOBS, Job
 from shapes import SHAPES, TRANSFORMATIONS
 
 WIDTH = {"transformations": TRANSFORMATIONS, "shapes": SHAPES, "functions": FUNCTIONS}
-SECTIONS = ["jobs", *WIDTH, "scale", "folder"]
+SECTIONS = ["jobs", *WIDTH, "scale", "folder", "corpus"]
 
 
 def races(jobs: dict[str, Job], rows: int, repeats: int, only: str) -> dict[str, Race]:
@@ -56,8 +57,10 @@ def main() -> None:
             races(WIDTH[section], given.rows // 2, fewer, given.only)
         elif section == "scale":
             scale.report(given.rows, fewer)
-        else:
+        elif section == "folder":
             folder.report(given.exports.resolve(), fewer)
+        else:
+            corpus.report(given.exports.resolve(), given.rows // 2)
 
 
 if __name__ == "__main__":

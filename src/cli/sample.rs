@@ -71,9 +71,10 @@ pub fn execute(Arguments { inputs, job, out, rows, seed, param, now, output }: A
     let sample = sample::write_root(repository, &job, &settings, Options { rows: rows.map(Into::into), seed }, &out)?;
 
     let (mut text, mut inputs, mut sessions) = (String::new(), Vec::new(), Vec::new());
-    for dataset in sample.datasets.all.iter().filter(|it| !place(it).is_empty()) {
-        writeln!(text, "{:>8} rows  {}  {}", dataset.rows.len(), dataset.name, place(dataset))?;
-        inputs.push(json!({"name": dataset.name, "file": place(dataset), "rows": dataset.rows.len()}));
+    for (number, dataset) in sample.datasets.all.iter().enumerate().filter(|it| !place(it.1).is_empty()) {
+        let rows = sample.count(number);
+        writeln!(text, "{rows:>8} rows  {}  {}", dataset.name, place(dataset))?;
+        inputs.push(json!({"name": dataset.name, "file": place(dataset), "rows": rows}));
     }
     for (session, report) in sample.sessions.iter().zip(sample.reports.iter()) {
         let (name, error) = (&session.call.name, report.failure.as_ref().map(|it| secrets::mask(&it.to_string())));

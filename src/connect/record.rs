@@ -126,9 +126,19 @@ pub fn decode_rows<'a>(
     width: usize,
     arena: &'a Bump,
 ) -> Vec<Column<'a>> {
+    decode_cells(rows, len, width, arena).into_iter().map(|column| Column::new(column)).collect()
+}
+
+/// The same, for a caller that has yet to change some cells.
+pub fn decode_cells<'a>(
+    rows: impl Iterator<Item = (usize, &'a [u8])>,
+    len: usize,
+    width: usize,
+    arena: &'a Bump,
+) -> Vec<&'a mut [Value<'a>]> {
     let mut columns: Vec<&mut [Value<'a>]> = (0..width).map(|_| arena.alloc_slice_fill_default(len)).collect();
     for (position, mut row) in rows.filter(|(_, row)| !row.is_empty()) {
         columns.iter_mut().for_each(|column| decode_into(&mut row, &mut column[position]));
     }
-    columns.into_iter().map(|column| Column::new(column)).collect()
+    columns
 }

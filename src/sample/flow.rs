@@ -1,5 +1,6 @@
 //! Adds a plan's ports, and the conditions on which rows get past each node, to a model.
 
+mod joins;
 mod ports;
 
 use std::collections::{BTreeSet, HashMap};
@@ -31,6 +32,8 @@ pub struct Flow<'f> {
     receipts: HashMap<(Site, usize), Id>,
     /// For the nodes that read a table or a file: the condition on which its row is read, and the ports that it fills.
     stored: HashMap<NodeIndex, (Id, HashMap<usize, Id>)>,
+    /// The hands that those nodes read.
+    hands: HashMap<NodeIndex, BTreeSet<usize>>,
     entering: HashMap<(NodeIndex, usize), Id>,
     leaving: HashMap<(NodeIndex, usize), Id>,
     matches: HashMap<Site, Id>,
@@ -42,7 +45,7 @@ pub struct Flow<'f> {
 impl<'f> Flow<'f> {
     /// `number` is the plan's place among those that `datasets` were made for.
     pub fn add(plan: &'f Plan, number: usize, model: &'f mut Model, datasets: &'f mut Datasets) {
-        let (ports, receipts, stored, entering, leaving, matches, carried) = Default::default();
+        let (ports, receipts, stored, hands, entering, leaving, matches, carried) = Default::default();
         let mut flow = Self {
             plan,
             number,
@@ -51,6 +54,7 @@ impl<'f> Flow<'f> {
             ports,
             receipts,
             stored,
+            hands,
             entering,
             leaving,
             matches,
@@ -96,6 +100,7 @@ impl<'f> Flow<'f> {
                 let port =
                     if let Transformation::Lookup(lookup) = &node.transformation { lookup.columns[at] } else { at };
                 ports.insert(port, id);
+                self.hands.entry(index).or_default().insert(self.model.hand(number));
             }
         }
         for (used, text) in
@@ -103,7 +108,7 @@ impl<'f> Flow<'f> {
         {
             let mut tables = self.datasets.on(&used.connection.name);
             let Some(shape) = sql::shape(text, used.connection.dialect, &mut tables) else { continue };
-            let read = tables.named.into_iter().map(|it| it.0).collect::<Vec<_>>();
+            let (read, known) = (tables.named.into_iter().map(|it| it.0).collect::<Vec<_>>(), self.model.pairs.len());
             let conditions: Vec<_> =
                 shape.conditions.iter().filter_map(|it| self.model.formula(it, self.datasets)).collect();
             for formula in &shape.rest {
@@ -114,12 +119,17 @@ impl<'f> Flow<'f> {
             for (port, formula) in filled(node, query, &shape) {
                 ports.extend(self.model.formula(formula, self.datasets).map(|id| (port, id)));
             }
+            let mut hands = BTreeSet::new();
             for table in read {
                 self.datasets.all[table].is_read = true;
-                self.model.hand(table);
+                hands.insert(self.model.hand(table));
                 self.model.summed.extend(shape.results.iter().any(|it| is_aggregate(&it.1)).then_some(table));
             }
-            needs.push(self.model.all(conditions));
+            let (found, pairs) = (self.model.all(conditions), self.model.pairs[known..].to_vec());
+            let results: Vec<_> = ports.values().copied().collect();
+            self.query_join(&hands, found, &pairs, &results, sql::mentions(text, "UNION"));
+            self.hands.entry(index).or_default().extend(hands);
+            needs.push(found);
         }
         let read = if needs.is_empty() { self.model.number(1) } else { self.model.any(needs) };
         self.stored.insert(index, (read, ports));
@@ -222,6 +232,7 @@ impl<'f> Flow<'f> {
             self.model.reader.clone_from(&self.plan.graph[index].name);
             let held = self.model.column(table, column, self.datasets.all[table].columns[column].ty.datatype);
             let sent = self.port((index, 0), port);
+            self.model.pairs.push([held, sent]);
             equal.extend(self.model.compare(held, "=", sent));
         }
         let found = self.model.all(equal);
@@ -302,6 +313,7 @@ impl<'f> Flow<'f> {
         if let Some(&id) = self.matches.get(&site) {
             return id;
         }
+        let mut pairs = Vec::new();
         for Comparison { cached, operator, probe } in condition {
             let symbol = match operator {
                 Operator::Equal => "=",
@@ -312,9 +324,15 @@ impl<'f> Flow<'f> {
                 Operator::GreaterOrEqual => ">=",
             };
             let [cached, probe] = [cached.0, probe.0].map(|port| self.received(site, port));
+            pairs.extend((*operator == Operator::Equal).then_some([cached, probe]));
             needs.extend(self.model.compare(cached, symbol, probe));
         }
         let id = self.model.all(needs);
+        let transformation = &self.plan.graph[site.0].transformation;
+        if !matches!(transformation, Transformation::Lookup(it) if it.policy != MatchPolicy::All) {
+            self.cache_join(site.0, id, &pairs);
+        }
+        self.model.pairs.extend(pairs);
         let ways = self.model.fork(guard, id);
         self.model.paths.extend(ways);
         self.model.habits.push(id);
@@ -326,10 +344,11 @@ impl<'f> Flow<'f> {
             let equal = lookup.condition.iter().filter(|it| it.operator == Operator::Equal);
             let keys: Vec<_> = equal.map(|it| self.received(site, it.cached.0)).collect();
             let columns = self.model.columns_behind(&keys);
-            if let (true, Some(&(dataset, _))) =
-                (lookup.policy == MatchPolicy::ReportError || lookup.dynamic.is_some(), columns.first())
-            {
-                self.model.unique.push((dataset, columns.iter().filter(|it| it.0 == dataset).map(|it| it.1).collect()));
+            if let Some(&(dataset, _)) = columns.first() {
+                let key = (dataset, columns.iter().filter(|it| it.0 == dataset).map(|it| it.1).collect());
+                self.model.searched.extend(lookup.uncached.then(|| Clone::clone(&key)));
+                let is_unique = lookup.policy == MatchPolicy::ReportError || lookup.dynamic.is_some();
+                self.model.unique.extend(is_unique.then_some(key));
             }
             self.model.orders.extend(lookup.sorted_input.then_some(keys));
         }

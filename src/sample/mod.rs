@@ -2,16 +2,21 @@
 //!
 //! `datasets` and `tables` find what the plans read. `flow` and `queries` turn the plans into a `model`, in which the
 //! `solver` looks for `rows`. The engine then tries the result, and easier data is made if the job fails on it.
+//! A large sample has `copies` of those rows, renumbered by `series` where `probes` allow, and made as it is written.
 
+mod copies;
 mod datasets;
+mod feed;
 mod flow;
 pub mod grid;
 mod guesses;
 mod model;
 mod parameters;
+mod probes;
 mod queries;
 mod root;
 mod rows;
+mod series;
 mod solver;
 mod tables;
 mod trial;
@@ -22,6 +27,7 @@ mod xml;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use copies::Copies;
 pub use datasets::{Dataset, Datasets, Home, file_name};
 use rows::Temper;
 pub use trial::Outcome;
@@ -29,14 +35,18 @@ use trial::Score;
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::engine::Report;
-use crate::plan::{self, Job, Plan, SessionCall, Start, TaskGraph, TaskKind};
+use crate::plan::{self, Job, Plan, SessionCall, Start, Structure, TaskGraph, TaskKind};
 use crate::repository::{Repository, Step};
 use crate::settings::{Parameters, Paths, Purpose, Settings, secrets};
 
-/// All rows are held in memory, where each costs four cells more than it has.
-const MOST_CELLS: usize = 50_000_000;
+/// Some 20 GB, so more is taken for a slip.
+const MOST_CELLS: usize = 2_000_000_000;
+/// An XML document is built in memory.
+const MOST_XML_CELLS: usize = 10_000_000;
+/// The rows that are searched for. A larger sample has copies of them.
+const MOST_SEARCHED: usize = 200;
 /// A larger sample is tried at this size.
-const MOST_TRIED: usize = 200;
+const MOST_TRIED: usize = 600;
 /// Terms are evaluated by recursion, which is as deep as the longest chain of ports.
 const STACK: usize = 1 << 30;
 
@@ -65,6 +75,8 @@ pub struct Sample<'r> {
     pub datasets: Datasets,
     /// What each session did on it, or on its first rows if it is large.
     pub reports: Arc<Vec<Report>>,
+    /// For a large sample, with the rows that are wanted. `datasets` then has only those that were searched for.
+    copies: Option<(Arc<Copies>, usize)>,
     settings: Settings,
     /// The sections of the user's settings that decide results.
     inherited: toml::Table,
@@ -86,7 +98,25 @@ pub fn write_root<'r>(
     root: &Path,
 ) -> Result<Sample<'r>> {
     let sample = Sample::new(repository, job, settings, options)?;
-    sample.write(root).map(|()| sample)
+    on_deep_stack(|| sample.write(root)).map(|()| sample)
+}
+
+fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work);
+        thread
+            .map_err(|error| Diagnostic::new("io", error.to_string()))?
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+/// The largest `--rows` for some datasets.
+fn most_rows(datasets: &Datasets) -> usize {
+    let read = || datasets.all.iter().filter(|it| it.is_read);
+    let is_xml = |it: &&Dataset| matches!(&it.home, Home::File { source, .. } if matches!(source.structure, Structure::XmlSource { .. }));
+    let documents = read().filter(is_xml).map(|it| MOST_XML_CELLS / it.columns.len().max(1));
+    documents.fold(MOST_CELLS / read().map(|it| it.columns.len()).sum::<usize>().max(1), usize::min)
 }
 
 fn model_of(plans: &[&Plan], datasets: &mut Datasets, is_split: bool, settings: &Settings) -> model::Model {
@@ -175,19 +205,12 @@ impl<'r> Sample<'r> {
         let text = given.root.is_absolute().then(|| crate::settings::file_text(&given.root).ok()).flatten();
         let mut inherited: toml::Table = text.unwrap_or_default().parse().unwrap_or_default();
         inherited.retain(|key, _| ["service", "set", "replace"].contains(&key));
-        let (sessions, datasets, reports, global, commands, awaited, constants) = Default::default();
+        let (sessions, datasets, reports, copies, global, commands, awaited, constants) = Default::default();
         let mut sample =
-            Self { sessions, datasets, reports, settings, inherited, global, commands, awaited, constants };
-        let work = move || {
+            Self { sessions, datasets, reports, copies, settings, inherited, global, commands, awaited, constants };
+        on_deep_stack(move || {
             let are_versions = gather(&mut sample);
             sample.fill(are_versions, options)
-        };
-        std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work);
-            thread
-                .map_err(|error| Diagnostic::new("io", error.to_string()))?
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }
 
@@ -226,12 +249,12 @@ impl<'r> Sample<'r> {
         let plans = self.plans(are_versions);
         let plans: Vec<&Plan> = plans.iter().collect();
         self.datasets = Datasets::of(&plans, are_versions, &self.settings);
-        let columns = self.datasets.all.iter().filter(|it| it.is_read).map(|it| it.columns.len() + 4).sum::<usize>();
-        let most = MOST_CELLS / columns.max(1);
+        // Only the model tells which tables are read.
+        let mut model = model_of(&plans, &mut self.datasets, false, &self.settings);
+        let most = most_rows(&self.datasets);
         if options.rows.is_some_and(|rows| rows > most) {
             return Err(Diagnostic::new("bad-setting", format!("a sample of this job has at most {most} rows")));
         }
-        let mut model = model_of(&plans, &mut self.datasets, false, &self.settings);
         let split = Some(model_of(&plans, &mut self.datasets, true, &self.settings))
             .filter(|it| it.hands.len() > model.hands.len());
         if are_versions {
@@ -247,18 +270,23 @@ impl<'r> Sample<'r> {
         }
 
         let runnable = plans.iter().filter(|plan| plan.problems.is_empty()).count();
-        let mut best: Option<(Score, Self, &model::Model, Temper, u64)> = None;
+        let mut best: Option<(Score, Self)> = None;
         let tempers = [Temper::Varied, Temper::Counted, Temper::Plain, Temper::Single, Temper::Single];
         // A large workflow is slow to search, and its sessions seldom agree on what one row should hold.
-        let models: Vec<_> =
-            [&model].into_iter().chain(&split).skip(usize::from(plans.len() > 4 && split.is_some())).collect();
+        let skipped = usize::from(plans.len() > 4 && split.is_some());
+        let models: Vec<_> = [model].into_iter().chain(split).skip(skipped).map(Arc::new).collect();
         for (number, temper) in tempers.into_iter().enumerate() {
-            for &model in &models {
+            for model in &models {
                 if best.as_ref().is_some_and(|it| it.0.writing == runnable && (number > 0 || it.0.is_full)) {
                     break;
                 }
                 let (mut tried, seed) = (self.clone(), options.seed.wrapping_add((number as u64) << 32));
-                rows::fill(model, &mut tried.datasets, options.rows.map(|rows| rows.min(MOST_TRIED)), temper, seed);
+                let searched = options.rows.map(|rows| rows.min(MOST_SEARCHED));
+                let found = rows::fill(model, &mut tried.datasets, searched, temper, seed);
+                if let Some(rows) = options.rows.filter(|&rows| rows > MOST_SEARCHED && temper != Temper::Single) {
+                    let copies = Copies::new(model.clone(), &tried.datasets, found, rows);
+                    tried.copies = Some((copies.into(), rows.min(MOST_TRIED)));
+                }
                 tried.reports = tried.reports(false)?.into();
                 let score = Score::of(&tried.reports);
                 // Easier data is worth having only if more sessions succeed or write.
@@ -266,14 +294,12 @@ impl<'r> Sample<'r> {
                     score > *old && (number == 0 || (score.succeeded, score.writing) > (old.succeeded, old.writing))
                 };
                 if best.as_ref().is_none_or(|it| is_better(&it.0)) {
-                    best = Some((score, tried, model, temper, seed));
+                    best = Some((score, tried));
                 }
             }
         }
-        let (_, mut sample, model, temper, seed) = best.expect("at least one trial");
-        if options.rows.is_some_and(|rows| rows > MOST_TRIED) {
-            rows::fill(model, &mut sample.datasets, options.rows, temper, seed);
-        }
+        let (_, mut sample) = best.expect("at least one trial");
+        sample.copies = sample.copies.map(|(copies, _)| copies).zip(options.rows);
         Ok(sample)
     }
 

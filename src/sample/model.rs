@@ -13,6 +13,9 @@ use crate::value::{Date, Owned, PortType, Type, Value};
 /// The index of a term, which [`Op::Port`] cites.
 pub type Id = usize;
 
+/// One of [`Model::hands`], and a column of its dataset.
+pub type Place = (usize, usize);
+
 type Ports = Vec<(String, Id)>;
 
 pub enum Term {
@@ -23,6 +26,18 @@ pub enum Term {
     /// The row's number.
     Serial,
     Formula(Expr),
+}
+
+/// Where each row of one side meets all the rows of the others that have its key.
+pub struct Join {
+    pub matched: Id,
+    /// First those that give the fewest columns.
+    pub sides: Vec<Side>,
+}
+
+pub struct Side {
+    pub hands: Vec<usize>,
+    pub key: Vec<Id>,
 }
 
 #[derive(Default)]
@@ -46,6 +61,11 @@ pub struct Model {
     pub orders: Vec<Vec<Id>>,
     /// Datasets, each with columns whose values must not repeat. With none, it must have one row.
     pub unique: Vec<(usize, Vec<usize>)>,
+    /// Values that a join, a Lookup, a query or an update compares for equality.
+    pub pairs: Vec<[Id; 2]>,
+    pub joins: Vec<Join>,
+    /// Datasets, each with the columns that an uncached Lookup searches it by.
+    pub searched: Vec<(usize, Vec<usize>)>,
     /// The datasets that queries only count or sum up.
     pub summed: Vec<usize>,
     /// Each target's name, what is true where a row reaches it, and its ports.
@@ -154,6 +174,12 @@ impl Model {
         })
     }
 
+    /// The number of a hand's row in a set, among all the rows of its dataset.
+    pub fn serial(&self, hand: usize, set: usize) -> usize {
+        let among = |hands: &[(usize, String)]| hands.iter().filter(|it| it.0 == self.hands[hand].0).count();
+        set * among(&self.hands) + among(&self.hands[..hand])
+    }
+
     pub fn column(&mut self, dataset: usize, column: usize, ty: Type) -> Id {
         let hand = self.hand(dataset);
         let known = self.columns.get(&(hand, column)).copied();
@@ -250,17 +276,53 @@ impl Model {
 
     /// The datasets and columns that `ids` are computed from.
     pub fn columns_behind(&self, ids: &[Id]) -> Vec<(usize, usize)> {
+        self.places_behind(ids).into_iter().map(|(hand, column)| (self.hands[hand].0, column)).collect()
+    }
+
+    pub fn places_behind(&self, ids: &[Id]) -> Vec<Place> {
+        self.trace(ids, |expr, ids| {
+            expr.walk(&mut |it| ids.extend(if let Op::Port(id) = it.op { Some(id) } else { None }))
+        })
+    }
+
+    /// The cells that a term takes its value from, without those that only choose among values.
+    pub fn sources(&self, id: Id) -> Vec<Place> {
+        fn cited(expr: &Expr, ids: &mut Vec<Id>) {
+            ids.extend(if let Op::Port(id) = expr.op { Some(id) } else { None });
+            let is_result = |at: usize| match expr.op {
+                Op::If => at % 2 == 1 || at + 1 == expr.arguments.len(),
+                Op::Decode => at > 0 && at.is_multiple_of(2) || at + 1 == expr.arguments.len(),
+                _ => true,
+            };
+            expr.arguments.iter().enumerate().filter(|it| is_result(it.0)).for_each(|it| cited(it.1, ids));
+        }
+        self.trace(&[id], cited)
+    }
+
+    /// `cited` adds the terms of a formula that are to be followed.
+    fn trace(&self, ids: &[Id], cited: impl Fn(&Expr, &mut Vec<Id>)) -> Vec<Place> {
         let (mut pending, mut seen, mut found) = (ids.to_vec(), std::collections::HashSet::new(), Vec::new());
         while let Some(id) = pending.pop() {
             match &self.terms[id].1 {
                 _ if !seen.insert(id) => {}
-                Term::Column(hand, column) => found.push((self.hands[*hand].0, *column)),
-                Term::Formula(expr) => {
-                    expr.walk(&mut |it| pending.extend(if let Op::Port(id) = it.op { Some(id) } else { None }))
-                }
+                &Term::Column(hand, column) => found.push((hand, column)),
+                Term::Formula(expr) => cited(expr, &mut pending),
                 Term::Serial | Term::Carried(_) => {}
             }
         }
         found
+    }
+
+    /// For each term, whether it is computed from one of `places`. A formula cites only terms before it.
+    pub fn dependents(&self, places: &[Place]) -> Vec<bool> {
+        let mut depends: Vec<bool> = Vec::with_capacity(self.terms.len());
+        for (_, term) in &self.terms {
+            depends.push(match term {
+                &Term::Column(hand, column) => places.contains(&(hand, column)),
+                Term::Formula(expr) => expr.any(&|it| matches!(it.op, Op::Port(id) if depends[id])),
+                Term::Serial | Term::Carried(_) => false,
+            });
+        }
+        depends
     }
 }

@@ -75,7 +75,10 @@ impl Model {
     fn function(&mut self, name: &str, arguments: &[Formula], ids: &[Id]) -> Option<Id> {
         let is_date = |at: usize| ids.get(at).is_some_and(|&id| self.ty(id) == Type::Date);
         let text = match (name, arguments, ids) {
-            ("=" | "<>" | "<" | "<=" | ">" | ">=", _, &[left, right]) => return self.compare(left, name, right),
+            ("=" | "<>" | "<" | "<=" | ">" | ">=", _, &[left, right]) => {
+                self.pairs.extend((name == "=").then_some([left, right]));
+                return self.compare(left, name, right);
+            }
             ("SYSDATE" | "SYSTIMESTAMP" | "GETDATE" | "CURRENT_DATE" | "CURRENT_TIMESTAMP" | "NOW", ..) => {
                 return Some(self.literal(Type::Date, Value::Date(self.now)));
             }

@@ -1,6 +1,6 @@
 //! Writes a sample as a root: its files, its databases, its parameters and its settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,36 +8,51 @@ use std::sync::Arc;
 use toml::Table;
 
 use super::datasets::{Dataset, Home, SCRIPT};
+use super::feed::Feed;
 use super::{Sample, xml};
 use crate::connect::database::Binding;
 use crate::connect::flat_file::{TargetColumn, source_bytes};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::plan::{FileSource, Input, Structure, TableColumn, TableDefinition};
 use crate::settings::{FILE_NAME, Settings, secrets};
-use crate::value::{Owned, Value};
 
 const PARAMETER_FILE: &str = "parameters.par";
+/// Few enough to stay in a core's cache.
+const CELLS_AT_ONCE: usize = 20_000;
+
+/// Creates a file with the bytes that `fill` hands to its argument.
+fn create(path: &Path, fill: impl FnOnce(&mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>) -> Result<()> {
+    let io = |error| Diagnostic::io("write", path, &error);
+    path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(io)?;
+    let mut file = std::fs::File::create(path).map_err(io)?;
+    if !path.extension().is_some_and(|it| it.eq_ignore_ascii_case("gz")) {
+        return fill(&mut |bytes| file.write_all(bytes).map_err(io));
+    }
+    let mut file = flate2::write::GzEncoder::new(file, flate2::Compression::fast());
+    fill(&mut |bytes| file.write_all(bytes).map_err(io))?;
+    file.try_finish().map_err(io)
+}
 
 fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        let mut file = std::fs::File::create(path)?;
-        match path.extension().is_some_and(|it| it.eq_ignore_ascii_case("gz")) {
-            true => flate2::write::GzEncoder::new(file, flate2::Compression::fast()).write_all(bytes),
-            false => file.write_all(bytes),
-        }
-    };
-    write().map_err(|error| Diagnostic::io("write", path, &error))
+    create(path, |append| append(bytes))
 }
 
 impl Dataset {
-    fn values(&self) -> Vec<Vec<Value<'_>>> {
-        self.rows.iter().map(|(_, row)| row.iter().map(Owned::get).collect()).collect()
+    fn rows_at_once(&self) -> usize {
+        (CELLS_AT_ONCE / self.columns.len().max(1)).max(super::MOST_SEARCHED)
     }
 
-    fn spelled(&self, source: &FileSource, rows: &[Vec<Value<'_>>], settings: &Settings) -> Result<Vec<u8>> {
+    /// Writes the next `count` rows of `feed` as one file.
+    fn write(
+        &self,
+        path: &Path,
+        source: &FileSource,
+        feed: &mut Feed,
+        count: usize,
+        settings: &Settings,
+    ) -> Result<()> {
         if let Structure::XmlSource { views, .. } = &source.structure {
-            return Ok(xml::document(views, rows).into());
+            return feed.pour(count, count, |rows| write(path, xml::document(views, rows).as_bytes()));
         }
         let column = |(it, field): (&TableColumn, &crate::plan::Field)| TargetColumn {
             name: it.name.clone(),
@@ -45,7 +60,14 @@ impl Dataset {
             field: field.clone(),
         };
         let columns: Vec<_> = self.columns.iter().zip(&source.fields).map(column).collect();
-        source_bytes(source, &columns, rows, &settings.service).map_err(|problem| problem.of_instance(&self.name))
+        let mut source = source.clone();
+        create(path, |append| {
+            feed.pour(count, self.rows_at_once(), |rows| {
+                let bytes = source_bytes(&source, &columns, rows, &settings.service);
+                source.format.skip_rows = 0;
+                append(&bytes.map_err(|problem| problem.of_instance(&self.name))?)
+            })
+        })
     }
 }
 
@@ -65,8 +87,8 @@ impl Sample<'_> {
         let mut databases = BTreeMap::new();
         let open = |url: &str| Binding::new("the sample", url, &settings)?.open(true, Vec::new());
         self.datasets.bindings.get("connection").into_iter().flatten().try_for_each(|(_, url)| open(url).map(drop))?;
-        for dataset in &self.datasets.all {
-            let rows = dataset.values();
+        for (number, dataset) in self.datasets.all.iter().enumerate() {
+            let (mut feed, count) = (self.feed(number), self.count(number));
             match &dataset.home {
                 Home::Table { database, .. } => {
                     if !databases.contains_key(database) {
@@ -79,28 +101,29 @@ impl Sample<'_> {
                         name: dataset.name.clone(),
                         columns: dataset.columns.iter().map(loose).collect(),
                     };
-                    databases
-                        .get_mut(database)
-                        .expect("just opened")
-                        .fill(&table, |insert| rows.iter().try_for_each(|row| insert(row)))?;
+                    let database = databases.get_mut(database).expect("just opened");
+                    database.fill(&table, |insert| {
+                        feed.pour(count, dataset.rows_at_once(), |rows| rows.iter().try_for_each(|row| insert(row)))
+                    })?;
+                    // An uncached Lookup would otherwise go through the whole table for each row.
+                    let searched = self.copies.iter().flat_map(|it| &it.0.model.searched).filter(|it| it.0 == number);
+                    for (_, key) in searched.collect::<BTreeSet<_>>() {
+                        database.index(&table, key)?;
+                    }
                 }
                 Home::File { source, files } => {
-                    let share = |rows: &'_ [Vec<Value<'_>>], part: usize, of: usize| {
-                        rows.len() * part / of..rows.len() * (part + 1) / of
-                    };
+                    let share = |count: usize, part: usize, of: usize| count * (part + 1) / of - count * part / of;
+                    let mut file = |path: &Path, count| dataset.write(path, source, &mut feed, count, &self.settings);
                     for (part, (path, input)) in files.iter().enumerate() {
-                        let (path, rows) = (root.join(path), &rows[share(&rows, part, files.len())]);
+                        let (path, count) = (root.join(path), share(count, part, files.len()));
                         if *input == Input::File {
-                            write(&path, &dataset.spelled(source, rows, &self.settings)?)?;
+                            file(&path, count)?;
                             continue;
                         }
                         let names = [1, 2]
                             .map(|number| format!("{}.{number}.dat", path.file_name().unwrap_or_default().display()));
                         for (part, name) in names.iter().enumerate() {
-                            write(
-                                &path.with_file_name(name),
-                                &dataset.spelled(source, &rows[share(rows, part, 2)], &self.settings)?,
-                            )?;
+                            file(&path.with_file_name(name), share(count, part, 2))?;
                         }
                         write(&path, (names.join("\n") + "\n").as_bytes())?;
                     }

@@ -1,12 +1,13 @@
 //! Makes the rows of every dataset, one of each at a time, so that together they take every way through a model.
 
+use std::cmp::Ordering;
 use std::collections::{HashSet, VecDeque};
 
 use bumpalo::Bump;
 use fastrand::Rng;
 
-use super::datasets::Datasets;
-use super::model::{Id, Model};
+use super::datasets::{Dataset, Datasets};
+use super::model::{Id, Join, Model};
 use super::solver::{Solver, Start, Wish};
 use super::values;
 use crate::value::{Owned, Value};
@@ -164,17 +165,52 @@ pub fn obstacles(model: &Model, datasets: &Datasets) -> usize {
     Maker::new(model, datasets, 0).calibrate()
 }
 
-/// A row for each hand, and the values of each of the model's orders.
-type Made = (Vec<Vec<Owned>>, Vec<Vec<Owned>>);
+/// Rows that were made to meet.
+pub struct Set {
+    /// By hand and column.
+    pub cells: Vec<Vec<Owned>>,
+    /// What the variable ports held before it.
+    pub carried: Vec<Owned>,
+    /// The values of each of the model's orders.
+    orders: Vec<Vec<Owned>>,
+    /// By join and side: whether it matched, and its key.
+    pub joins: Vec<Vec<(bool, Vec<Owned>)>>,
+}
 
-pub fn fill(model: &Model, datasets: &mut Datasets, rows: Option<usize>, temper: Temper, seed: u64) {
+/// What a dataset got, and by which rules.
+#[derive(Default)]
+pub struct Dealt {
+    /// The set and the hand of each row.
+    pub rows: Vec<(usize, usize)>,
+    /// Columns whose values must not repeat.
+    pub keys: Vec<Vec<usize>>,
+    /// One of the model's orders.
+    pub order: Option<usize>,
+    /// More rows would change a count or a sum.
+    pub is_counted: bool,
+}
+
+pub struct Found {
+    pub sets: Vec<Set>,
+    /// By dataset.
+    pub dealt: Vec<Dealt>,
+}
+
+/// NULL sorts last.
+pub fn by_keys(a: &[Owned], b: &[Owned]) -> Ordering {
+    let compare =
+        |(a, b): (&Owned, &Owned)| a.get().compare(&b.get()).unwrap_or(a.get().is_null().cmp(&b.get().is_null()));
+    a.iter().zip(b).map(compare).find(|it| it.is_ne()).unwrap_or(Ordering::Equal)
+}
+
+pub fn fill(model: &Model, datasets: &mut Datasets, rows: Option<usize>, temper: Temper, seed: u64) -> Found {
     let mut maker = Maker::new(model, datasets, seed);
     maker.calibrate();
     maker.effort = 0;
     let (varied, rows) = (temper < Temper::Plain, if temper == Temper::Single { Some(1) } else { rows });
     let mut ways: VecDeque<Id> = model.targets.iter().chain(model.paths.iter().filter(|_| varied)).copied().collect();
     let mut branches: VecDeque<Id> = model.branches.iter().copied().filter(|_| varied).collect();
-    let (mut made, mut groups) = (Vec::<Made>::new(), Vec::<(Id, Owned)>::new());
+    let (mut made, mut groups) = (Vec::<Set>::new(), Vec::<(Id, Owned)>::new());
     let (mut reached, mut missed) = (Vec::new(), VecDeque::from(model.targets.clone()));
     let (mut state, mut arena) = (first_values(model), Bump::new());
     while made.len() < rows.unwrap_or(if ways.is_empty() && branches.is_empty() { USUAL } else { MOST_UNASKED }) {
@@ -219,44 +255,47 @@ pub fn fill(model: &Model, datasets: &mut Datasets, rows: Option<usize>, temper:
         state = carried(&mut solver, model, &before);
         let mut value = |&id: &Id| Owned::from(solver.term(id).unwrap_or_default());
         groups = model.groups.iter().flatten().map(|id| (*id, value(id))).collect();
-        let keys = model.orders.iter().map(|order| order.iter().map(&mut value).collect()).collect();
-        made.push((solver.cells.iter().map(|row| row.iter().map(|&it| it.into()).collect()).collect(), keys));
+        let orders = model.orders.iter().map(|order| solver.owned(order)).collect();
+        let mut met =
+            |join: &Join| join.sides.iter().map(|it| (solver.holds(join.matched), solver.owned(&it.key))).collect();
+        let joins = model.joins.iter().map(&mut met).collect();
+        let cells = solver.cells.iter().map(|row| row.iter().map(|&it| it.into()).collect()).collect();
+        made.push(Set { cells, carried: before.clone(), orders, joins });
     }
-    deal(model, datasets, made, temper, rows.filter(|_| temper != Temper::Single));
+    Found { dealt: deal(model, datasets, &made, temper, rows.filter(|_| temper != Temper::Single)), sets: made }
 }
 
 /// Gives each dataset its rows, in the order that it needs and with no key twice.
-fn deal(model: &Model, datasets: &mut Datasets, mut made: Vec<Made>, temper: Temper, limit: Option<usize>) {
+fn deal(model: &Model, datasets: &mut Datasets, made: &[Set], temper: Temper, limit: Option<usize>) -> Vec<Dealt> {
     let sorted: Vec<_> = model.orders.iter().map(|order| model.columns_behind(order)).collect();
-    for (number, dataset) in datasets.all.iter_mut().enumerate().filter(|(_, it)| it.is_read) {
+    let deal = |(number, dataset): (usize, &mut Dataset)| {
+        if !dataset.is_read {
+            return Dealt::default();
+        }
         let key: Vec<usize> = (0..dataset.columns.len()).filter(|&at| dataset.columns[at].key).collect();
-        let unique = model.unique.iter().filter(|it| it.0 == number).map(|it| &it.1);
-        let mut keys: Vec<_> = unique.chain((!key.is_empty()).then_some(&key)).map(|it| (it, HashSet::new())).collect();
+        let unique = model.unique.iter().filter(|it| it.0 == number).map(|it| it.1.clone());
+        let keys: Vec<_> = unique.chain((!key.is_empty()).then_some(key)).collect();
         let hands: Vec<usize> = (0..model.hands.len()).filter(|&hand| model.hands[hand].0 == number).collect();
-        let most = if temper > Temper::Varied && model.summed.contains(&number) {
-            hands.len()
-        } else {
-            limit.unwrap_or(usize::MAX)
-        };
-        let rows = made
-            .iter_mut()
-            .enumerate()
-            .flat_map(|(serial, it)| hands.iter().map(move |&hand| (serial, std::mem::take(&mut it.0[hand]))));
-        let is_new = |(_, row): &(usize, Vec<Owned>)| {
-            keys.iter_mut()
-                .all(|(key, seen)| seen.insert(format!("{:?}", key.iter().map(|&at| &row[at]).collect::<Vec<_>>())))
+        let is_counted = temper > Temper::Varied && model.summed.contains(&number);
+        let most = if is_counted { hands.len() } else { limit.unwrap_or(usize::MAX) };
+        let rows = (0..made.len()).flat_map(|serial| hands.iter().map(move |&hand| (serial, hand)));
+        let mut seen = vec![HashSet::new(); keys.len()];
+        let is_new = |&(serial, hand): &(usize, usize)| {
+            let text = |key: &[usize]| {
+                format!("{:?}", key.iter().map(|&at| &made[serial].cells[hand][at]).collect::<Vec<_>>())
+            };
+            keys.iter().zip(&mut seen).all(|(key, seen)| seen.insert(text(key)))
         };
         let has_home = !matches!(&dataset.home, super::Home::File { files, .. } if files.is_empty());
-        dataset.rows = rows.filter(is_new).take(if has_home { most } else { 0 }).collect();
+        let mut rows: Vec<_> = rows.filter(is_new).take(if has_home { most } else { 0 }).collect();
         // The longest order is likeliest to imply the others.
         let orders = (0..sorted.len()).filter(|&order| sorted[order].iter().any(|it| it.0 == number));
-        if let Some(order) = orders.rev().max_by_key(|&order| model.orders[order].len()) {
-            let compare = |(a, b): (&Owned, &Owned)| {
-                a.get().compare(&b.get()).unwrap_or(a.get().is_null().cmp(&b.get().is_null()))
-            };
-            let by_key =
-                |a: usize, b: usize| made[a].1[order].iter().zip(&made[b].1[order]).map(compare).find(|it| it.is_ne());
-            dataset.rows.sort_by(|a, b| by_key(a.0, b.0).unwrap_or(std::cmp::Ordering::Equal));
+        let order = orders.rev().max_by_key(|&order| model.orders[order].len());
+        if let Some(order) = order {
+            rows.sort_by(|a, b| by_keys(&made[a.0].orders[order], &made[b.0].orders[order]));
         }
-    }
+        dataset.rows = rows.iter().map(|&(serial, hand)| (serial, made[serial].cells[hand].clone())).collect();
+        Dealt { rows, keys, order, is_counted }
+    };
+    datasets.all.iter_mut().enumerate().map(deal).collect()
 }

@@ -42,7 +42,8 @@ pub struct Solver<'a> {
     datasets: &'a Datasets,
     pub context: Context<'a>,
     pub random: Rng,
-    start: Start<'a>,
+    serial: usize,
+    pub carried: Vec<Value<'a>>,
     /// By hand and column.
     pub cells: Vec<Vec<Value<'a>>>,
     /// The cells that were changed, each with the value before.
@@ -63,8 +64,8 @@ impl<'a> expr::Row<'a> for Solver<'a> {
             self.effort += 1;
             let value = match &self.model.terms[id].1 {
                 &Term::Column(dataset, column) => Ok(self.cells[dataset][column]),
-                Term::Serial => Ok(Value::Integer(self.start.serial as i64 + 1)),
-                &Term::Carried(number) => Ok(self.start.carried[number].get()),
+                Term::Serial => Ok(Value::Integer(self.serial as i64 + 1)),
+                &Term::Carried(number) => Ok(self.carried[number]),
                 Term::Formula(expr) => self.value(expr),
             };
             self.known[id] = (self.version, value.map(|value| &*self.context.arena.alloc(value)));
@@ -85,8 +86,7 @@ impl<'a> Solver<'a> {
     pub fn new(model: &'a Model, datasets: &'a Datasets, start: Start<'a>, mut random: Rng, arena: &'a Bump) -> Self {
         let row = |(hand, &(number, _)): (usize, &(usize, String))| {
             let dataset = &datasets.all[number];
-            let among = |hands: &[(usize, String)]| hands.iter().filter(|it| it.0 == number).count();
-            let serial = start.serial * among(&model.hands) + among(&model.hands[..hand]);
+            let serial = model.serial(hand, start.serial);
             let value = |(at, column)| match dataset.redefines(at) {
                 true => Value::Null,
                 false => values::ordinary(column, serial, model.now, &mut random, arena),
@@ -100,7 +100,8 @@ impl<'a> Solver<'a> {
             datasets,
             context,
             random,
-            start,
+            serial: start.serial,
+            carried: start.carried.iter().map(Owned::get).collect(),
             cells,
             undo: Vec::new(),
             known,
@@ -118,6 +119,16 @@ impl<'a> Solver<'a> {
 
     pub fn term(&mut self, id: Id) -> Outcome<'a> {
         expr::Row::port(self, id).copied()
+    }
+
+    /// NULL for a term that fails.
+    pub fn owned(&mut self, ids: &[Id]) -> Vec<Owned> {
+        ids.iter().map(|&id| self.term(id).unwrap_or_default().into()).collect()
+    }
+
+    /// To be called once `cells` or `carried` have been changed from outside.
+    pub fn forget(&mut self) {
+        self.version += 1;
     }
 
     pub fn holds(&mut self, id: Id) -> bool {
@@ -175,7 +186,7 @@ impl<'a> Solver<'a> {
                     // Far from the numbers of the rows, so that it matches none of them.
                     _ => values::ordinary(
                         column,
-                        self.start.serial + self.random.usize(500..900),
+                        self.serial + self.random.usize(500..900),
                         self.model.now,
                         &mut self.random,
                         arena,

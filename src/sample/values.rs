@@ -17,20 +17,25 @@ const WORDS: [&str; 24] = [
 /// A string at its boundary is no longer, whatever its column holds.
 const LONGEST: usize = 4000;
 
-fn length(column: &TableColumn) -> usize {
+pub fn length(column: &TableColumn) -> usize {
     if column.ty.precision == 0 { LONGEST } else { (column.ty.precision as usize).min(LONGEST) }
 }
 
 /// One more than the largest whole part that a number's column is given.
-fn bound(column: &TableColumn) -> i64 {
+pub fn bound(column: &TableColumn) -> i64 {
     let digits = if column.ty.precision == 0 { 9 } else { column.ty.precision.saturating_sub(column.ty.scale) };
     10i64.pow(digits.min(15)).min(*column.ty.datatype.range().end())
 }
 
+/// Whether a column holds its row's number.
+pub fn is_code(column: &TableColumn) -> bool {
+    let name = column.name.to_lowercase();
+    column.key || ["id", "no", "num", "key", "code", "cd"].iter().any(|it| name.ends_with(it))
+}
+
 /// An everyday value. Those of one column differ for each `serial`, as far as there is room.
 pub fn ordinary<'a>(column: &TableColumn, serial: usize, now: Date, random: &mut Rng, arena: &'a Bump) -> Value<'a> {
-    let name = column.name.to_lowercase();
-    let is_code = column.key || ["id", "no", "num", "key", "code", "cd"].iter().any(|it| name.ends_with(it));
+    let is_code = is_code(column);
     let whole = if is_code { serial as i64 + 1 } else { random.i64(1..100) };
     match column.ty.datatype {
         Type::Date => Value::Date(

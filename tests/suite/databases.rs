@@ -281,6 +281,34 @@ fn many_changes(url: Option<&str>) {
     );
 }
 
+/// Enough changes to an unindexed table for it to be indexed, in transactions of which the first rolls back.
+#[test]
+fn a_table_without_an_index_ends_as_one_with_an_index_does() {
+    let sketch = "source in\n  K string, V int, FLAG int\nstrategy u < in\n  @Update Strategy Expression = FLAG\n\
+        control c < u\n  @Transaction Control Condition = DECODE(MOD(V, 400), 99, TC_ROLLBACK_AFTER, 199, TC_COMMIT_AFTER, 399, TC_COMMIT_AFTER, TC_CONTINUE_TRANSACTION)\n\
+        target T < c\n  key K, V\n  @DATABASETYPE = Oracle\n  @session.Table Name Prefix = other\nsession\n  @Treat source rows as = Data driven\n";
+    let filled = "CREATE TABLE T (K TEXT COLLATE NOCASE, V INT); \
+        WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20000) INSERT INTO T SELECT 'k' || (i % 9000), -1 FROM n";
+    let rows: String = (0..1200)
+        .map(|at| format!("K{},{at},{}\n", 8950 + at * 7 % 101, if at % 23 == 0 { 2 } else { (at % 5).min(1) }))
+        .collect();
+    let outcome = |index: &str| {
+        let (root, scratch, arguments) = job(sketch, None, &format!("{filled}; {index}"));
+        fs::rename(root.path().join("main.db"), root.path().join("other.db")).unwrap();
+        fs::write(root.path().join("SrcFiles/in.csv"), &rows).unwrap();
+        succeeds(root.path(), &arguments);
+        fs::rename(root.path().join("other.db"), root.path().join("main.db")).unwrap();
+        let log = fs::read_to_string(root.path().join("SessLogs/s.log")).unwrap();
+        let counts: Vec<String> = log.lines().filter(|it| it.contains("Affected")).map(Into::into).collect();
+        let rows = scratch.rows("SELECT K, V FROM T WHERE V >= 0 OR K LIKE 'k89%' ORDER BY rowid").unwrap();
+        ((rows, counts), scratch.rows("SELECT name FROM sqlite_schema").unwrap())
+    };
+    let (plain, indexed) = (outcome(""), outcome("CREATE INDEX I ON T (K)"));
+    assert!(plain.0.0.iter().any(|row| row.starts_with("k89") && !row.ends_with("-1")), "{plain:?}");
+    assert_eq!(plain.0, indexed.0);
+    assert_eq!(plain.1, ["T"]);
+}
+
 /// A `:SP` call runs only for the rows that reach it, and not past a failure.
 fn calls(url: &str) {
     let setup = "CREATE TABLE NOTES (N SERIAL, V TEXT); CREATE FUNCTION shout(v TEXT) RETURNS TEXT LANGUAGE SQL \

@@ -19,11 +19,16 @@ pub struct Case {
     pub sketch: String,
     holds: BTreeMap<String, Vec<String>>,
     exists: Vec<String>,
+    rows: BTreeMap<String, [u64; 2]>,
+}
+
+fn cases_in(text: &str) -> Vec<Case> {
+    let cases: BTreeMap<String, Case> = toml::from_str(text).unwrap();
+    cases.into_iter().map(|(name, case)| Case { name, ..case }).collect()
 }
 
 pub fn cases() -> Vec<Case> {
-    let cases: BTreeMap<String, Case> = toml::from_str(include_str!("../exports/samples.toml")).unwrap();
-    cases.into_iter().map(|(name, case)| Case { name, ..case }).collect()
+    cases_in(include_str!("../exports/samples.toml"))
 }
 
 fn exported(sketches: &[(&str, &str)]) -> TempDir {
@@ -33,7 +38,7 @@ fn exported(sketches: &[(&str, &str)]) -> TempDir {
 }
 
 /// What is amiss when the job is sampled into `root` and run there.
-fn faults(directory: &Path, job: &[&str]) -> Vec<String> {
+fn faults(directory: &Path, job: &[&str], rows: &BTreeMap<String, [u64; 2]>) -> Vec<String> {
     let sampled = offcenter(directory, &[&["sample", "--out=root"], job].concat());
     let run = offcenter(directory, &["run", "--root=root", "--format=json"]);
     if (sampled.status, run.status) != (0, 0) {
@@ -44,16 +49,21 @@ fn faults(directory: &Path, job: &[&str]) -> Vec<String> {
         faults.extend(session["first_row_error"].as_str().map(String::from));
         let empty = session["targets"].as_array().unwrap().iter().filter(|target| target["rows"] == 0);
         faults.extend(empty.map(|target| format!("no row reaches {}", target["instance"])));
+        for (instance, &[least, most]) in rows {
+            let mut all = ["sources", "lookups", "targets"].iter().flat_map(|role| session[role].as_array().unwrap());
+            let count = all.find(|it| it["instance"] == **instance).unwrap()["rows"].as_u64().unwrap();
+            faults.extend((count < least || count > most).then(|| format!("{instance} has {count} rows")));
+        }
     }
     faults
 }
 
-#[test]
-fn rows_reach_every_target_of_each_sketch() {
+fn try_all(cases: Vec<Case>, options: &[&str]) {
     let mut all = Vec::new();
-    for Case { name, sketch, holds, exists } in cases() {
+    for Case { name, sketch, holds, exists, rows } in cases {
         let directory = exported(&[("job.xml", &sketch)]);
-        let (mut faults, root) = (faults(directory.path(), &["job.xml"]), directory.path().join("root"));
+        let mut faults = faults(directory.path(), &[&["job.xml"], options].concat(), &rows);
+        let root = directory.path().join("root");
         faults.extend(
             exists.into_iter().filter(|file| !root.join(file).exists()).map(|file| format!("there is no {file}")),
         );
@@ -68,6 +78,21 @@ fn rows_reach_every_target_of_each_sketch() {
 }
 
 #[test]
+fn rows_reach_every_target_of_each_sketch() {
+    try_all(cases(), &[]);
+}
+
+#[test]
+fn copies_of_the_rows_reach_them_too() {
+    try_all(cases(), &["--rows=700"]);
+}
+
+#[test]
+fn a_large_sample_keeps_its_keys_its_joins_and_its_order() {
+    try_all(cases_in(include_str!("../exports/large-samples.toml")), &["--rows=3000"]);
+}
+
+#[test]
 fn rows_reach_every_target_from_xml_and_cobol_files_and_through_workflows() {
     let exports = [
         "tests/exports/shop.xml",
@@ -77,7 +102,11 @@ fn rows_reach_every_target_from_xml_and_cobol_files_and_through_workflows() {
     ];
     for export in exports {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(export);
-        assert_eq!(faults(tempfile::tempdir().unwrap().path(), &[path.to_str().unwrap()]), [""; 0], "{export}");
+        // The COBOL job has two digits for a generated key.
+        for rows in [&[][..], &["--rows=500"]].into_iter().take(if export.contains("accounts") { 1 } else { 2 }) {
+            let job = [&[path.to_str().unwrap()], rows].concat();
+            assert_eq!(faults(tempfile::tempdir().unwrap().path(), &job, &BTreeMap::new()), [""; 0], "{job:?}");
+        }
     }
 }
 
@@ -192,6 +221,7 @@ fn options_that_would_do_nothing_are_refused() {
     fs::write(directory.path().join("job.xml"), fixture::export(sketch)).unwrap();
     for (option, settings, message) in [
         ("--rows=0", "", "zero"),
+        ("--rows=2000000001", "", "at most 2000000000 rows"),
         ("--param=$$LOV=2", "", "the nearest is $$LOW"),
         ("--param=$$LOW=2", "[replace.ee]\nK = '1'", "[replace] names ee"),
         ("--param=$$LOW=2", "[replace.'ss/e']\nK = '1'", "[replace] names ss/e"),

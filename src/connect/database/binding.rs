@@ -90,6 +90,18 @@ impl Binding {
         matches!(self.location, Location::Csv(_))
     }
 
+    /// Whether what is written through one could be read through the other. An embedded database reaches only its own
+    /// directory, unless SQL that is not rewritten attaches more.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let directory = |it: &Self| match &it.location {
+            _ if it.options.as_written || !it.options.environment_sql.is_empty() => None,
+            Location::Sqlite(file) => file.parent().map(Path::to_owned),
+            Location::Csv(directory) => Some(directory.clone()),
+            Location::Postgres(_) | Location::Odbc(_) => None,
+        };
+        directory(self).zip(directory(other)).is_none_or(|(own, other)| own == other)
+    }
+
     /// Sessions that open their connections in this order cannot wait for one another in a circle.
     pub fn order(&self, other: &Self) -> std::cmp::Ordering {
         self.location.cmp(&other.location)

@@ -1,14 +1,14 @@
 //! Copies a table from one database into another.
 
 use super::values::converted;
-use super::{Action, Database, Receiver, TableWriter, failed};
+use super::{Action, Database, Receiver, TableWriter, failed, records};
 use crate::connect::record;
 use crate::diagnostic::Result;
 use crate::plan::{TableColumn, TableDefinition, TableTarget};
-use crate::sql::Kind;
+use crate::sql::{Kind, quoted};
 use crate::value::{PortType, Type, Value};
 
-const ROWS_AT_ONCE: usize = 10_000;
+const BYTES_AT_ONCE: usize = 1 << 20;
 
 impl Database {
     /// Creates a table if it is missing, and inserts and commits what `rows` hands to its argument: a value for each
@@ -21,23 +21,33 @@ impl Database {
         self.create(table)?;
         let writer = TableWriter::new(self, &TableTarget::inserting(&self.binding.name, table.clone()))?;
         let (mut held, mut count) = (Vec::new(), 0);
-        let mut write = |held: &mut Vec<Vec<u8>>| {
-            let applied =
-                writer.write(self, Action::Insert, true, &held.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
-            count += std::mem::take(held).len() as u64;
+        let mut write = |held: &mut Vec<u8>| {
+            let applied = writer.write(self, Action::Insert, true, &records(held))?;
+            count += applied.len() as u64;
+            held.clear();
             applied
                 .into_iter()
                 .try_for_each(|it| it.map(drop).map_err(|cause| failed(format!("{}: {cause}", table.name))))
         };
         let written = rows(&mut |values| {
-            let mut row = Vec::new();
-            values.iter().for_each(|value| record::encode(&mut row, value));
-            held.push(row);
-            if held.len() < ROWS_AT_ONCE { Ok(()) } else { write(&mut held) }
+            record::framed(&mut held, |row| values.iter().for_each(|value| record::encode(row, value)));
+            if held.len() < BYTES_AT_ONCE { Ok(()) } else { write(&mut held) }
         });
         let written = written.and_then(|()| write(&mut held));
         self.driver.end(written.is_ok())?;
         written.map(|()| count)
+    }
+
+    /// Gives a table an index on some of its columns.
+    pub fn index(&mut self, table: &TableDefinition, columns: &[usize]) -> Result<()> {
+        let (name, existing) = self.describe(table, true)?;
+        let spelled: Vec<_> = columns.iter().map(|&at| self.spell(&table.columns[at].name, &existing)).collect();
+        let index = columns.iter().fold(format!("{}_by", table.name), |name, at| format!("{name}_{}", at + 1));
+        self.driver.execute(&[format!(
+            "CREATE INDEX IF NOT EXISTS {} ON {name} ({})",
+            quoted(&index),
+            spelled.join(", ")
+        )])
     }
 
     /// Every row of a table, with the columns of [`Self::describe`].

@@ -118,26 +118,32 @@ impl Reader for Cursor {
     }
 
     fn decode<'a>(&'a self, block: &'a mut Block, context: &Context<'a>) -> Rows<'a> {
-        let mut bytes = &block.bytes[..];
-        let records: Vec<&[u8]> =
-            std::iter::from_fn(|| (!bytes.is_empty()).then(|| record::take_framed(&mut bytes))).collect();
+        let records = super::records(&block.bytes);
         let mut rows = Rows { len: records.len(), ..Rows::default() };
         let ports: Vec<_> = self.wanted.query.ports.iter().map(|&port| &self.wanted.ports[port]).collect();
-        let mut columns: Vec<&mut [Value<'a>]> =
-            ports.iter().map(|_| context.arena.alloc_slice_fill_default(rows.len)).collect();
-        for (row, mut record) in (0u32..).zip(records) {
-            for ((name, ty, precision), column) in ports.iter().zip(&mut columns) {
-                let raw = record::decode(&mut record);
-                let value = converted(raw, *ty, context.arena);
-                if value.is_none() && rows.skipped.last().is_none_or(|(last, _)| *last != row) {
-                    rows.skipped.push((row, format!("{name}: `{}` cannot be read as {ty}", spelled(&raw))));
+        let decoded = record::decode_cells(records.into_iter().enumerate(), rows.len, ports.len(), context.arena);
+        for ((name, ty, precision), cells) in ports.into_iter().zip(decoded) {
+            for (row, cell) in (0u32..).zip(cells.iter_mut()) {
+                // Most cells are right as they are, or are whole numbers for a double.
+                match (&*cell, ty) {
+                    (Value::Null, _) | (Value::Double(_), Type::Double) => continue,
+                    (Value::String(text), Type::String) if text.len() <= *precision => continue,
+                    (&Value::Integer(n), Type::Double) => *cell = Value::Double(n as f64),
+                    _ => match converted(*cell, *ty, context.arena) {
+                        Some(value) => {
+                            let cut = shortened(&value, *precision).filter(|_| *precision > 0);
+                            rows.cut.extend(cut.map(|_| row));
+                            *cell = cut.unwrap_or(value);
+                        }
+                        None => rows.skipped.push((row, format!("{name}: `{}` cannot be read as {ty}", spelled(cell)))),
+                    },
                 }
-                let cut = value.and_then(|value| shortened(&value, *precision)).filter(|_| *precision > 0);
-                rows.cut.extend(cut.map(|_| row));
-                column[row as usize] = cut.or(value).unwrap_or(raw);
             }
+            rows.columns.push(Column::new(cells));
         }
-        rows.columns = columns.into_iter().map(|column| Column::new(column)).collect();
+        rows.cut.sort_unstable();
+        rows.skipped.sort_by_key(|it| it.0);
+        rows.skipped.dedup_by_key(|it| it.0);
         rows
     }
 }

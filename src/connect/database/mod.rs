@@ -9,6 +9,7 @@ mod csv_directory;
 mod csv_file;
 mod cursor;
 mod invoke;
+mod key_index;
 #[cfg(feature = "odbc")]
 mod odbc;
 mod postgres;
@@ -149,6 +150,11 @@ fn decode<'r>(mut row: &'r [u8], values: &mut Vec<Value<'r>>) {
     while !row.is_empty() {
         values.push(record::decode(&mut row));
     }
+}
+
+/// The rows that [`record::framed`] wrote.
+fn records(mut bytes: &[u8]) -> Vec<&[u8]> {
+    std::iter::from_fn(|| (!bytes.is_empty()).then(|| record::take_framed(&mut bytes))).collect()
 }
 
 /// Tries rows together, and halves them until each one that is refused stands alone.

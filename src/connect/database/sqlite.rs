@@ -10,8 +10,9 @@ use rusqlite::functions::FunctionFlags;
 use rusqlite::types::{Value as Cell, ValueRef};
 use rusqlite::{Connection, ErrorCode, StatementStatus};
 
+use super::key_index::KeyIndexes;
 use super::values::{converted, spell, spelled};
-use super::writer::{Change, Shape};
+use super::writer::Change;
 use super::{Applied, Driver, Receiver, decode, failed};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::expr::{self, Context, Expr, Language, Scope};
@@ -22,19 +23,13 @@ use crate::value::{Date, PortType, Type, Value, short};
 /// Writers queue, and one may have a whole night's load before it.
 const PATIENCE: Duration = Duration::from_secs(24 * 3600);
 
-/// Past this many rows scanned, an index costs less than going on.
-const MOST_SCANNED: u64 = 1_000_000;
-
 pub struct Sqlite {
     pub(super) connection: Connection,
     file: Option<PathBuf>,
     attached: Vec<String>,
     /// The schema that each table was first named with, of those that have no file.
     absent_schemas: HashMap<String, String>,
-    /// By table, the rows that this transaction's updates and deletes have gone through for want of an index.
-    scanned: HashMap<String, u64>,
-    /// Indexes that last until the transaction ends.
-    indexes: Vec<String>,
+    indexes: KeyIndexes,
 }
 
 /// The file of a schema, if there is one.
@@ -152,27 +147,25 @@ impl Sqlite {
             Ok(connection)
         };
         let connection = open().map_err(error)?;
-        let (attached, absent_schemas, scanned, indexes) = Default::default();
-        Ok(Self { connection, file: file.map(Into::into), attached, absent_schemas, scanned, indexes })
-    }
-
-    /// Indexes a table's keys, if it can have an index. No other connection ever sees it.
-    fn index(&mut self, table: &str, keys: &[String]) {
-        let mut homes = self.attached.iter().map(|it| format!("{}.", quoted(it)));
-        let home = homes.find(|home| table.starts_with(home)).unwrap_or_default();
-        let name = format!("{home}offcenter_keys_{}", self.indexes.len());
-        let create = format!("CREATE INDEX {name} ON {} ({})", &table[home.len()..], keys.join(", "));
-        self.indexes.extend(self.connection.execute_batch(&create).ok().map(|()| name));
+        let (attached, absent_schemas, indexes) = Default::default();
+        Ok(Self { connection, file: file.map(Into::into), attached, absent_schemas, indexes })
     }
 
     /// Gives the number of rows scanned, and stops early once that passes `most`.
-    fn apply_until(&self, change: &Change, rows: &[&[u8]], most: u64, outcomes: &mut Vec<Applied>) -> Result<u64> {
-        let mut statement = self.connection.prepare_cached(&change.sql).map_err(error)?;
+    fn apply_until(
+        &self,
+        sql: &str,
+        ports: &[usize],
+        rows: &[&[u8]],
+        most: u64,
+        outcomes: &mut Vec<Applied>,
+    ) -> Result<u64> {
+        let mut statement = self.connection.prepare_cached(sql).map_err(error)?;
         let (mut values, mut text) = (Vec::new(), Vec::new());
         let mut scanned = 0;
         for row in rows {
             decode(row, &mut values);
-            for (number, &port) in (1..).zip(&change.ports) {
+            for (number, &port) in (1..).zip(ports) {
                 statement.raw_bind_parameter(number, cell(&values[port], &mut text)).map_err(error)?;
             }
             outcomes.push(match statement.raw_execute() {
@@ -232,6 +225,7 @@ impl Catalog for Sqlite {
 
 impl Driver for Sqlite {
     fn execute(&mut self, statements: &[String]) -> Result<()> {
+        self.indexes.discard(&self.connection).map_err(error)?;
         // One statement is a transaction by itself, and a PRAGMA must not be in one.
         let begin = (statements.len() > 1).then_some("BEGIN IMMEDIATE");
         let ran = begin.into_iter().chain(statements.iter().map(String::as_str)).try_for_each(|sql| {
@@ -265,21 +259,13 @@ impl Driver for Sqlite {
         if self.connection.is_autocommit() {
             self.connection.execute_batch("BEGIN").map_err(error)?;
         }
-        let keys = match change.shape {
-            Shape::Update(set) => &change.columns[set..],
-            Shape::Delete => &change.columns,
-            Shape::Insert | Shape::Override => &[],
-        };
         let mut outcomes = Vec::with_capacity(rows.len());
-        let before = self.scanned.get(&change.table).copied().unwrap_or(0);
-        if let Some(most) = MOST_SCANNED.checked_sub(before).filter(|_| !keys.is_empty()) {
-            let scanned = self.apply_until(change, rows, most, &mut outcomes)?;
-            self.scanned.insert(change.table.clone(), before + scanned);
-            if scanned > most {
-                self.index(&change.table, keys);
-            }
+        while outcomes.len() < rows.len() {
+            let (indexed, most) = self.indexes.statement(&self.connection, change, &self.attached).map_err(error)?;
+            let sql = indexed.as_ref().unwrap_or(&change.sql);
+            let scanned = self.apply_until(sql, &change.ports, &rows[outcomes.len()..], most, &mut outcomes)?;
+            self.indexes.count(change, scanned);
         }
-        self.apply_until(change, &rows[outcomes.len()..], u64::MAX, &mut outcomes)?;
         Ok(outcomes)
     }
 
@@ -291,12 +277,10 @@ impl Driver for Sqlite {
     }
 
     fn end(&mut self, commit: bool) -> Result<()> {
-        self.scanned.clear();
-        let indexes = std::mem::take(&mut self.indexes);
-        if self.connection.is_autocommit() {
-            return Ok(());
-        }
-        let drops: String = indexes.iter().map(|name| format!("DROP INDEX {name}; ")).collect();
-        self.connection.execute_batch(&if commit { drops + "COMMIT" } else { "ROLLBACK".into() }).map_err(error)
+        let is_open = !self.connection.is_autocommit();
+        let ended =
+            if is_open { self.connection.execute_batch(if commit { "COMMIT" } else { "ROLLBACK" }) } else { Ok(()) };
+        self.indexes.end(is_open && commit && ended.is_ok());
+        ended.map_err(error)
     }
 }

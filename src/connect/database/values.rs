@@ -74,6 +74,8 @@ pub fn converted<'a>(value: Value<'a>, ty: Type, arena: &'a Bump) -> Option<Valu
         (Value::Null, _) | (Value::String(_), Type::String) | (Value::Double(_), Type::Double) => return Some(value),
         (Value::Date(_), Type::Date) | (Value::Binary(_), Type::Binary) => return Some(value),
         (Value::Integer(n), Type::Double) => return Some(Value::Double(n as f64)),
+        (Value::Integer(n), Type::Decimal) => return Some(Value::Decimal(n.into())),
+        (Value::Integer(n), Type::String) => arena.alloc_str(itoa::Buffer::new().format(n)),
         (Value::Integer(n), _) if ty.is_integer() => return ty.range().contains(&n).then_some(value),
         (Value::Double(n), Type::String) => {
             let mut text = Vec::new();

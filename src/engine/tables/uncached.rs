@@ -13,7 +13,8 @@ use crate::engine::builder::{Builder, Built, Stream};
 use crate::engine::operators::{Carry, SEVERAL_MATCHES};
 use crate::engine::program::{Live, Operator};
 use crate::expr::{Context, Outcome, RowError, cut};
-use crate::plan::{self, Invocation, Lookup, MatchPolicy, Plan, Port, Query, TableDefinition, Transformation, Work};
+use crate::plan::{self, Connection, Invocation, Lookup, MatchPolicy, Plan, Port, Query};
+use crate::plan::{TableDefinition, Transformation, Work};
 use crate::settings::Settings;
 use crate::sql::{self, Dialect, quoted};
 use crate::value::{Owned, Type, Value};
@@ -58,10 +59,12 @@ pub fn live_query<'l>(plan: &Plan, lookup: &'l Lookup, settings: &Arc<Settings>)
 pub fn is_stepwise(plan: &Plan, settings: &Arc<Settings>) -> bool {
     let nodes = || plan.graph.node_indices().map(|index| (index, &plan.graph[index])).filter(|it| it.1.live);
     nodes().any(|(index, node)| match &node.transformation {
-        Transformation::Lookup(lookup) => {
-            live_query(plan, lookup, settings).is_some()
-                && nodes().any(|it| it.1.transformation.database().is_some_and(|it| it.is_target))
-        }
+        Transformation::Lookup(lookup) => live_query(plan, lookup, settings).is_some_and(|query| {
+            let binding = |connection: &Connection| Binding::of(&connection.name, settings).ok();
+            let mut written = nodes().filter_map(|it| it.1.transformation.database()).filter(|it| it.is_target);
+            written
+                .any(|it| binding(it.connection).zip(binding(&query.connection)).is_none_or(|(a, b)| a.may_overlap(&b)))
+        }),
         Transformation::Invocation(Invocation { work: Work::Procedure(..), .. }) => {
             plan.graph.neighbors_directed(index, petgraph::Incoming).next().is_none()
         }
