@@ -169,7 +169,7 @@ impl<'s> Delimited<'s> {
         let (mut index, mut dealt, mut row) = (Index::default(), Dealt::new(block.text.len()), Vec::new());
         self.dialect.index(&block.text, &mut index);
         let width = layout.widths[side];
-        let as_it_is = layout.is_plain(side) && self.delimiter.len() == 1 && self.dialect.is_bare(&index);
+        let as_it_is = layout.is_plain(side) && self.dialect.regular(&index) == Some((1, None));
         let mut place = block.place;
         for (number, line) in index.lines.iter().enumerate() {
             let text = &block.text[line.start as usize..line.end as usize];

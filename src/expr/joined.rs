@@ -3,9 +3,9 @@
 use bumpalo::Bump;
 use bumpalo::collections::Vec as BumpVec;
 
+use crate::value::Value;
 use crate::value::processor::words;
-use crate::value::short::{WIDTH, as_bytes};
-use crate::value::{Value, repeated};
+use crate::value::short::{WIDTH, as_bytes, recased, wide_starts};
 
 /// It only ever takes whole strings, so it always holds UTF-8.
 pub struct Joined<'a>(BumpVec<'a, u8>);
@@ -17,18 +17,18 @@ impl<'a> Joined<'a> {
         Self(BumpVec::with_capacity_in(length + WIDTH, arena))
     }
 
-    /// Takes the first `length` bytes of the words.
+    /// Takes the first `length` bytes of `bytes`.
     #[inline(always)]
-    fn put(&mut self, words: [u64; 4], length: usize) {
+    fn put(&mut self, bytes: [u8; WIDTH], length: usize) {
         let end = self.0.len() + length;
-        self.0.extend_from_slice_copy(&as_bytes(words));
+        self.0.extend_from_slice_copy(&bytes);
         self.0.truncate(end);
     }
 
     #[inline(always)]
     pub fn push(&mut self, text: &str) {
         match text.len() {
-            length @ ..=WIDTH => self.put(words(text.as_bytes()), length),
+            length @ ..=WIDTH => self.put(as_bytes(words(text.as_bytes())), length),
             _ => self.0.extend_from_slice_copy(text.as_bytes()),
         }
     }
@@ -44,22 +44,33 @@ impl<'a> Joined<'a> {
     #[inline(always)]
     pub fn repeat(&mut self, character: char, count: usize) {
         match u8::try_from(character) {
-            Ok(byte @ ..0x80) if count <= WIDTH => self.put([repeated(byte); 4], count),
+            Ok(byte @ ..0x80) if count <= WIDTH => self.put([byte; WIDTH], count),
             Ok(byte @ ..0x80) => self.0.resize(self.0.len() + count, byte),
             _ => (0..count).for_each(|_| self.push_character(character)),
         }
     }
 
-    /// Puts the ASCII letters of `text` in upper case, or in lower.
+    /// Puts `text` in upper case or in lower, as `in_case` does a character.
     #[inline(always)]
-    pub fn push_in_case<const UPPER: bool>(&mut self, text: &str) {
-        let first = if UPPER { b'a' } else { b'A' };
-        let recased = |word: u64| {
-            let low = word & repeated(0x7F);
-            let letters = (low + repeated(0x80 - first)) & !(low + repeated(0x80 - first - 26)) & !word;
-            word ^ (letters & repeated(0x80)) >> 2
-        };
-        text.as_bytes().chunks(WIDTH).for_each(|chunk| self.put(words(chunk).map(recased), chunk.len()));
+    pub fn push_in_case<const UPPER: bool>(&mut self, text: &str, in_case: impl Fn(char) -> char) {
+        let start = self.0.len();
+        for chunk in text.as_bytes().chunks(WIDTH) {
+            self.put(recased::<UPPER>(chunk), chunk.len());
+        }
+        for (number, chunk) in text.as_bytes().chunks(WIDTH).enumerate() {
+            let mut starts = wide_starts(chunk);
+            while starts != 0 {
+                let at = number * WIDTH + starts.trailing_zeros() as usize;
+                let old = text[at..].chars().next().unwrap_or_default();
+                let new = in_case(old);
+                if new.len_utf8() != old.len_utf8() {
+                    self.0.truncate(start + at);
+                    return text[at..].chars().for_each(|character| self.push_character(in_case(character)));
+                }
+                new.encode_utf8(&mut self.0[start + at..]);
+                starts &= starts - 1;
+            }
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -69,7 +80,7 @@ impl<'a> Joined<'a> {
     #[inline(always)]
     pub fn finish(self) -> Value<'a> {
         debug_assert!(str::from_utf8(&self.0).is_ok());
-        // SAFETY: each method adds exactly the bytes of a string, or those with ASCII letters in place of others.
+        // SAFETY: each method adds exactly the bytes of a string, or puts a character in place of one as long.
         Value::String(unsafe { str::from_utf8_unchecked(self.0.into_bump_slice()) })
     }
 }

@@ -70,18 +70,37 @@ pub fn concatenation(site: Site) -> Checked<Expr> {
             _ => site.arguments.push(operand),
         }
     }
-    site.variadic(Type::String, concatenate)
+    // A fixed number of parts is read where it lies.
+    match site.arguments.len() {
+        2 => site.lenient::<2>(
+            Type::String,
+            #[inline(always)]
+            |parts, context| concatenate(parts.into_iter(), context),
+        ),
+        3 => site.lenient::<3>(
+            Type::String,
+            #[inline(always)]
+            |parts, context| concatenate(parts.into_iter(), context),
+        ),
+        _ => site.variadic(
+            Type::String,
+            #[inline(always)]
+            |parts, context| concatenate(parts.iter(), context),
+        ),
+    }
 }
 
-#[inline]
-fn concatenate<'a>(parts: &[Value<'a>], context: &Context<'a>) -> Outcome<'a> {
-    let length = parts.iter().map(|part| part.text().len()).sum();
-    if length == 0 && parts.iter().all(Value::is_null) {
+#[inline(always)]
+fn concatenate<'v, 'a: 'v>(parts: impl Iterator<Item = &'v Value<'a>> + Clone, context: &Context<'a>) -> Outcome<'a> {
+    let length = parts.clone().map(|part| part.text().len()).sum();
+    if length == 0 && parts.clone().all(Value::is_null) {
         return Ok(Value::Null);
     }
     super::functions::within_limit(length)?;
     let mut text = Joined::new(length, context.arena);
-    parts.iter().for_each(|part| text.push(part.text()));
+    for part in parts {
+        text.push(part.text());
+    }
     Ok(text.finish())
 }
 

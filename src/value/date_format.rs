@@ -235,7 +235,7 @@ impl DateFormat {
     }
 
     /// Appends UTF-8.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, out: &mut Vec<u8>, date: Date) {
         match &self.layout {
             Some(layout) => layout.write(out, date),

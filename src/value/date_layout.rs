@@ -91,7 +91,7 @@ impl Layout {
         day.and_hms_nano_opt(hour, minute, second, nanosecond)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, out: &mut Vec<u8>, date: Date) {
         let start = out.len();
         out.extend_from_slice(&self.template);

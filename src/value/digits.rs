@@ -38,7 +38,7 @@ pub fn read(field: &[u8]) -> Option<Plain> {
     let negative = *field.first()? == b'-';
     let field = &field[usize::from(negative)..];
     let (units, scale) = match field.len() {
-        1..=8 if field != b"." => read_word(field)?,
+        1..=8 => read_word(field)?,
         9..=16 => {
             let (head, tail) = field.split_at(field.len() - 8);
             match (read_word(head)?, read_word(tail)?) {
@@ -87,7 +87,7 @@ fn read_word(bytes: &[u8]) -> Option<(u64, Option<u32>)> {
         return Some((join(word), None));
     }
     let point = others.trailing_zeros() - 7;
-    if others & (others - 1) != 0 || (word >> point) as u8 != b'.' ^ b'0' {
+    if others & (others - 1) != 0 || (word >> point) as u8 != b'.' ^ b'0' || bytes.len() == 1 {
         return None;
     }
     let (before, after) = (word & ((1 << point) - 1), word & (u64::MAX << 8 << point));
@@ -122,9 +122,11 @@ fn split(n: u32) -> u64 {
 /// A copy of fixed size and a cut are faster than a copy of varying size.
 #[inline(always)]
 pub fn append<const N: usize>(out: &mut Vec<u8>, bytes: [u8; N], length: usize) {
-    let end = out.len() + length;
-    out.extend_from_slice(&bytes);
-    out.truncate(end);
+    out.reserve(N);
+    let end = out.len() + length.min(N);
+    out.spare_capacity_mut()[..N].write_copy_of_slice(&bytes);
+    // SAFETY: there was room for N more bytes, and they have just been written.
+    unsafe { out.set_len(end) };
 }
 
 /// Appends `units` × 10^-`scale` with exactly `scale` decimals. Zero has no sign.
@@ -137,7 +139,7 @@ pub fn write(out: &mut Vec<u8>, negative: bool, units: u64, scale: u32) {
         return write_wide(out, units.into(), scale);
     }
     let values = split(units as u32);
-    let zeros = (values.trailing_zeros() / 8).min(7 - scale);
+    let zeros = (values | 1 << (56 - 8 * scale)).trailing_zeros() / 8;
     let text = values | repeated(b'0');
     append(out, (text >> (8 * zeros)).to_le_bytes(), (8 - scale - zeros) as usize);
     if scale > 0 {
@@ -165,7 +167,7 @@ fn write_whole(room: &mut [u8; ROOM], n: u64) -> usize {
         return write_exactly(room, 0, n, n.ilog10() + 1);
     }
     let values = u128::from(split((n / EIGHT) as u32)) | u128::from(split((n % EIGHT) as u32)) << 64;
-    let zeros = (values.trailing_zeros() / 8).min(15);
+    let zeros = (values | 1 << 120).trailing_zeros() / 8;
     let text = values | u128::from_le_bytes([b'0'; 16]);
     room[..16].copy_from_slice(&(text >> (8 * zeros)).to_le_bytes());
     16 - zeros as usize

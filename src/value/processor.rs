@@ -49,23 +49,42 @@ pub fn prefetch_to_write<T>(value: &T) {
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 pub fn words<const N: usize>(bytes: &[u8]) -> [u64; N] {
+    /// # Safety
+    /// The eight bytes must lie in a page that can be read.
+    #[inline(always)]
+    unsafe fn load<const OFFSET: usize>(start: *const u8) -> u64 {
+        let word;
+        // SAFETY: as above. It is assembly because Rust's own loads may not pass the end of a slice.
+        unsafe {
+            std::arch::asm!(
+                "mov {}, [{} + {}]", lateout(reg) word, in(reg) start, const OFFSET,
+                options(pure, readonly, nostack, preserves_flags)
+            );
+        }
+        word
+    }
+    #[repr(align(32))]
+    struct Nothing([u8; 32]);
+    static NOTHING: Nothing = Nothing([0; 32]);
     let (mut start, copy);
-    start = bytes.as_ptr();
-    if bytes.is_empty() || start.addr() % 4096 > 4096 - 8 * N {
+    start = std::hint::select_unpredictable(bytes.is_empty(), NOTHING.0.as_ptr(), bytes.as_ptr());
+    if start.addr() % 4096 > 4096 - 8 * N {
         std::hint::cold_path();
         copy = exact_words::<N>(bytes);
         start = copy.as_ptr().cast();
     }
+    const { assert!(N <= 4) };
     let mut words = [0; N];
     for (at, word) in words.iter_mut().enumerate() {
-        // SAFETY: the load stays in `copy`, or in the page that holds the first byte, so it cannot fault. It is
-        // assembly because Rust's own loads may not pass the end of a slice.
-        unsafe {
-            std::arch::asm!(
-                "mov {}, [{} + {}]", lateout(reg) *word, in(reg) start, in(reg) 8 * at,
-                options(pure, readonly, nostack, preserves_flags)
-            );
-        }
+        // SAFETY: each load stays in `copy`, or in the page of a byte that exists.
+        *word = unsafe {
+            match at {
+                0 => load::<0>(start),
+                1 => load::<8>(start),
+                2 => load::<16>(start),
+                _ => load::<24>(start),
+            }
+        };
     }
     words
 }

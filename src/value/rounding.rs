@@ -96,10 +96,12 @@ impl Significant {
 #[inline(always)]
 pub(super) fn clear_units(n: f64, decimals: u32, rounding: Rounding) -> Option<u64> {
     let scaled = n.abs() * POWERS.get(decimals as usize)?;
-    let shifted = if rounding == Rounding::HalfUp { scaled + 0.5 } else { scaled };
-    let units = shifted as i64;
-    let (fraction, margin) = (shifted - units as f64, shifted * 1e-14);
-    (shifted < 1e13 && fraction >= margin && fraction < 1.0 - margin).then_some(units as u64)
+    let centred = if rounding == Rounding::HalfUp { scaled } else { scaled - 0.5 };
+    // Adding this leaves the nearest whole number in the low bits, with no conversion to wait for.
+    const WHOLE: f64 = (3_u64 << 51) as f64;
+    let nearest = centred + WHOLE;
+    let is_clear = (centred - (nearest - WHOLE)).abs() < 0.5 - (centred + 0.5) * 1e-14;
+    (is_clear & (centred < 9e12)).then(|| nearest.to_bits() - WHOLE.to_bits())
 }
 
 /// `decimals` may be negative. The result is infinite if it overflows.

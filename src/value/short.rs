@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use wide::bytemuck::cast;
 use wide::{i8x16, u8x16};
 
 use super::digits;
@@ -20,9 +21,20 @@ pub fn padded<const N: usize>(bytes: &[u8]) -> [u64; N] {
 
 #[inline(always)]
 pub fn as_bytes(words: [u64; 4]) -> [u8; WIDTH] {
-    let mut bytes = [0; WIDTH];
-    bytes.as_chunks_mut().0.iter_mut().zip(words).for_each(|(chunk, word)| *chunk = word.to_le_bytes());
-    bytes
+    cast(words.map(u64::to_le))
+}
+
+#[inline(always)]
+fn lanes(bytes: &[u8]) -> [u8x16; 2] {
+    cast(as_bytes(words(bytes)))
+}
+
+/// The first 32 bytes with their ASCII letters in upper case, or in lower.
+#[inline(always)]
+pub fn recased<const UPPER: bool>(bytes: &[u8]) -> [u8; WIDTH] {
+    let ([low, high], first) = (lanes(bytes), u8x16::splat(if UPPER { b'a' } else { b'A' }));
+    let is_letter = |place: u8x16| place.min(u8x16::splat(25)).simd_eq(place);
+    cast([low ^ is_letter(low - first) & u8x16::splat(0x20), high ^ is_letter(high - first) & u8x16::splat(0x20)])
 }
 
 #[inline(always)]
@@ -35,16 +47,15 @@ pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
 
 /// A bit for each of the first 32 bytes that passes `test`.
 #[inline(always)]
-fn select(bytes: &[u8], test: impl Fn([u8; 16]) -> u32) -> u32 {
-    let all = as_bytes(words(bytes));
-    let (lanes, _) = all.as_chunks();
-    (test(lanes[0]) | test(lanes[1]) << 16) & ((1_u64 << bytes.len().min(WIDTH)) - 1) as u32
+fn select(bytes: &[u8], test: impl Fn(u8x16) -> u32) -> u32 {
+    let [low, high] = lanes(bytes);
+    (test(low) | test(high) << 16) & ((1_u64 << bytes.len().min(WIDTH)) - 1) as u32
 }
 
 /// The bytes that, taken as signed, exceed `floor`.
 #[inline(always)]
-fn above(lane: [u8; 16], floor: u8) -> u32 {
-    i8x16::from_array(lane.map(u8::cast_signed)).simd_gt(i8x16::splat(floor.cast_signed())).to_bitmask()
+fn above(lane: u8x16, floor: u8) -> u32 {
+    lane.cast_signed().simd_gt(i8x16::splat(floor.cast_signed())).to_bitmask()
 }
 
 /// A bit for each of the first 32 bytes that starts a character.
@@ -56,13 +67,13 @@ fn starts(bytes: &[u8]) -> u32 {
 /// A bit for each of the first 32 bytes that starts a character outside ASCII.
 #[inline(always)]
 pub fn wide_starts(bytes: &[u8]) -> u32 {
-    select(bytes, |lane| above(lane, 0xBF) & u8x16::from_array(lane).to_bitmask())
+    select(bytes, |lane| above(lane, 0xBF) & lane.to_bitmask())
 }
 
 /// A bit for each of the first 32 bytes that is one of `wanted`.
 #[inline(always)]
 pub fn places<const N: usize>(bytes: &[u8], wanted: [u8; N]) -> u32 {
-    let same = |lane, byte| u8x16::from_array(lane).simd_eq(u8x16::splat(byte)).to_bitmask();
+    let same = |lane: u8x16, byte| lane.simd_eq(u8x16::splat(byte)).to_bitmask();
     select(bytes, |lane| wanted.iter().fold(0, |found, &byte| found | same(lane, byte)))
 }
 
@@ -143,7 +154,7 @@ mod tests {
         /// The text lies among other bytes, on either side of a page's end or across it.
         #[test]
         fn each_agrees_with_the_standard_library(
-            own in "[a\0é€𝄞]{0,24}|[ab]{0,70}",
+            own in "[a\0é€𝄞]{0,24}|[ab]{0,70}|[ -~]{0,40}",
             other in "[a\0é]{0,3}",
             before_page_end in 0..80_usize,
             count in 0..72_usize,
@@ -161,6 +172,8 @@ mod tests {
             prop_assert_eq!(character_offset(text, count), own.chars().take(count).map(char::len_utf8).sum::<usize>());
             let first = own.bytes().take(WIDTH).position(|byte| byte == 0 || byte == b'b');
             prop_assert_eq!(places(bytes, [0, b'b']).trailing_zeros() as usize, first.unwrap_or(WIDTH));
+            let short = &bytes[..bytes.len().min(WIDTH)];
+            prop_assert_eq!(&recased::<true>(bytes)[..short.len()], short.to_ascii_uppercase());
             let near = own.chars().take(count).chain(other.chars()).collect::<String>();
             prop_assert_eq!(compare(bytes, near.as_bytes()), own.cmp(&near));
             prop_assert_eq!(equal(bytes, near.as_bytes()), own == near);

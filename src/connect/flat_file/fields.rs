@@ -9,7 +9,7 @@ use crate::expr::{Column, Context, shortened};
 use crate::plan::Field;
 use crate::settings::FileFormat;
 use crate::value::date_format::DateFormat;
-use crate::value::number::{read_decimal, read_double, read_integer};
+use crate::value::number::{plain, read_decimal, read_double, read_integer};
 use crate::value::processor::accelerated;
 use crate::value::{Type, Value};
 
@@ -104,33 +104,28 @@ impl Fields {
             }
             let mut job = Job { fields: self, table, position, column, date: date.as_ref(), context, rows: &mut rows };
             position += 1;
-            let (range, precision, today) = (column.ty.range(), column.precision, context.now);
+            let ((least, most), precision, today) = (column.ty.range().into_inner(), column.precision, context.now);
             // Each closure writes its own variant, because a whole `Value` passed through memory stalls the loop.
+            macro_rules! each {
+                ($variant:ident, $field:ident => $read:expr) => {
+                    job.run(
+                        #[inline(always)]
+                        move |$field, cell| $read.map(|held| *cell = Value::$variant(held)),
+                    )
+                };
+            }
             let cells = match (column.ty, date) {
                 _ if !column.checked => Column::NULL,
                 (Type::String, _) if !column.wanted && !has_nul => Column::NULL,
-                (Type::String, _) if !has_nul => job.run(
-                    #[inline(always)]
-                    |field, cell| (field.len() <= precision).then(|| *cell = Value::String(field)),
-                ),
-                (_, Some(format)) => job.run(
-                    #[inline(always)]
-                    |field, cell| format.read(field.as_bytes(), today).map(|d| *cell = Value::Date(d)),
-                ),
-                (Type::Double, _) if plain => job.run(
-                    #[inline(always)]
-                    |field, cell| read_double(field.as_bytes()).map(|n| *cell = Value::Double(n)),
-                ),
-                (Type::Decimal, _) if plain => job.run(
-                    #[inline(always)]
-                    |field, cell| read_decimal(field.as_bytes()).map(|n| *cell = Value::Decimal(n)),
-                ),
-                (ty, _) if plain && ty.is_integer() => job.run(
-                    #[inline(always)]
-                    |field, cell| {
-                        read_integer(field.as_bytes()).filter(|n| range.contains(n)).map(|n| *cell = Value::Integer(n))
-                    },
-                ),
+                (Type::String, _) if !has_nul => {
+                    each!(String, field => field.text().filter(|text| text.len() <= precision))
+                }
+                (_, Some(format)) => each!(Date, field => format.read(field.bytes(), today)),
+                (Type::Double, _) if plain => each!(Double, field => plain::double(field.bytes())),
+                (Type::Decimal, _) if plain => each!(Decimal, field => plain::decimal(field.bytes())),
+                (ty, _) if plain && ty.is_integer() => {
+                    each!(Integer, field => plain::integer(field.bytes()).filter(|n| (least..=most).contains(n)))
+                }
                 _ => job.run(|_, _| None),
             };
             rows.columns.push(cells);
@@ -174,33 +169,70 @@ struct Job<'j, 'a> {
     rows: &'j mut Rows<'a>,
 }
 
+/// A part of a text. Only a string need be checked to lie between characters.
+#[derive(Clone, Copy)]
+struct Span<'a>(&'a str, usize, usize);
+
+impl<'a> Span<'a> {
+    #[inline(always)]
+    fn bytes(self) -> &'a [u8] {
+        self.0.as_bytes().get(self.1..self.2).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    fn text(self) -> Option<&'a str> {
+        self.0.get(self.1..self.2)
+    }
+}
+
 impl<'a> Job<'_, 'a> {
-    /// `usual` sets the cell of a field that needs no more than parsing. [`Job::any`] takes the others.
+    /// `usual` sets the cell of a field that needs no more than parsing. [`Job::any`] takes the others, in a second
+    /// loop, since a call in the first would cost it its registers.
     #[inline(never)]
-    fn run(&mut self, usual: impl Fn(&'a str, &mut Value<'a>) -> Option<()>) -> Column<'a> {
+    fn run(&mut self, usual: impl Fn(Span<'a>, &mut Value<'a>) -> Option<()> + Copy) -> Column<'a> {
         let (fields, table, position, context) = (self.fields, self.table, self.position, self.context);
         let cells = context.arena.alloc_slice_fill_default(table.lines.len());
-        let bare = fields.dialect.is_bare(table.index);
-        let stride = fields.dialect.stride.unwrap_or(1);
-        let (text, ends) = (table.text, table.index.ends.as_slice());
-        accelerated(
-            #[inline(always)]
-            || {
-                for (row, (cell, line)) in cells.iter_mut().zip(table.lines).enumerate() {
-                    let at = (line.first + position) as usize;
-                    let field = match position {
-                        1.. if bare && position < line.fields => {
-                            &text[ends[at - 1] as usize + stride..ends[at] as usize]
-                        }
-                        0 if bare && line.fields > 0 => &text[line.start as usize..ends[at] as usize],
-                        _ => fields.field(table, line, position, context),
-                    };
-                    if !field.is_empty() && usual(field, cell).is_none() {
-                        self.any(field, row as u32, cell);
+        let (text, ends, lines) = (table.text, table.index.ends.as_slice(), table.lines);
+        let mut left = context.arena.alloc_slice_fill_iter(0..lines.len() as u32);
+        if let Some((stride, quote)) = fields.dialect.regular(table.index) {
+            let read = {
+                #[inline(always)]
+                move |line: &Line, cell: &mut Value<'a>| {
+                    let at = (position < line.fields).then_some((line.first + position) as usize)?;
+                    let start = if position == 0 { line.start as usize } else { *ends.get(at - 1)? as usize + stride };
+                    let mut field = Span(text, start, *ends.get(at)? as usize);
+                    if let Some(quote) = quote
+                        && field.bytes().first() == Some(&quote)
+                    {
+                        field.bytes()[1..].last().filter(|&&last| last == quote)?;
+                        field = Span(text, field.1 + 1, field.2 - 1);
                     }
+                    if field.1 == field.2 { Some(()) } else { usual(field, cell) }
                 }
-            },
-        );
+            };
+            let (cells, others) = (&mut *cells, &mut *left);
+            let count = accelerated(
+                #[inline(always)]
+                move || {
+                    let mut count = 0;
+                    for (row, (cell, line)) in cells.iter_mut().zip(lines).enumerate() {
+                        if read(line, cell).is_none() {
+                            std::hint::cold_path();
+                            (others[count], count) = (row as u32, count + 1);
+                        }
+                    }
+                    count
+                },
+            );
+            left = &mut left[..count];
+        }
+        for &row in &*left {
+            let (field, cell) =
+                (fields.field(table, &lines[row as usize], position, context), &mut cells[row as usize]);
+            if !field.is_empty() && usual(Span(field, 0, field.len()), cell).is_none() {
+                self.any(field, row, cell);
+            }
+        }
         Column::new(cells)
     }
 

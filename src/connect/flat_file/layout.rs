@@ -174,19 +174,7 @@ impl RowLayout {
             let mut scratch = Vec::new();
             return Prepared::each_row(rows, |_, row, out| self.fixed(&cells, row, &mut scratch, out));
         }
-        let text = accelerated(
-            #[inline(always)]
-            || {
-                Prepared::each_row(
-                    rows,
-                    #[inline(always)]
-                    |_, row, out| {
-                        self.delimited(&cells, row, out);
-                        Ok(())
-                    },
-                )
-            },
-        );
+        let text = self.delimited(&cells, rows);
         if matches!(self.code_page, CodePage::Utf8) || self.code_page.extends_ascii() && text.bytes.is_ascii() {
             return text;
         }
@@ -198,20 +186,41 @@ impl RowLayout {
         self.code_page.encode(text, out).map_err(lacking)
     }
 
-    #[inline(always)]
-    fn delimited(&self, cells: &[(&Stored, Column<'_>)], row: u32, out: &mut Vec<u8>) {
-        let plain = matches!(self.quoting, Quoting::Never) && self.escape.is_none();
-        for (number, (stored, column)) in cells.iter().enumerate() {
-            if number > 0 {
-                push(out, &self.delimiter);
+    /// A few rows at a time, and those a column at a time: each loop has one type, and no value waits for the last.
+    fn delimited(&self, cells: &[(&Stored, Column<'_>)], rows: &[u32]) -> Prepared {
+        const TILE: usize = 64;
+        let mut lines: Vec<_> = rows.iter().take(TILE).map(|_| Vec::with_capacity(64 + 16 * cells.len())).collect();
+        let (mut bytes, mut ends) = (Vec::new(), Vec::with_capacity(rows.len()));
+        for tile in rows.chunks(TILE) {
+            for &(stored, column) in cells {
+                Tile { layout: self, stored, column, rows: tile, lines: &mut lines }.spell();
             }
-            match column.at(row) {
-                Value::String(text) if !plain => self.quoted(text, out),
-                value if !plain && self.quotes_all && !value.is_null() => self.spell_quoted(value, stored, out),
-                value => self.spell(value, stored, out),
+            if ends.is_empty() {
+                let first: usize = lines.iter().map(Vec::len).sum();
+                bytes.reserve(((first + first / 8) * rows.len().div_ceil(TILE)).min(1 << 20));
+            }
+            for line in &mut lines[..tile.len()] {
+                bytes.extend_from_slice(&line[..line.len().saturating_sub(self.delimiter.len())]);
+                push(&mut bytes, &self.line_end);
+                ends.push(bytes.len());
+                line.clear();
             }
         }
-        push(out, &self.line_end);
+        Prepared { rows: rows.to_vec(), bytes, ends, ..Prepared::default() }
+    }
+
+    /// Strings need neither quotes nor escapes.
+    fn is_bare(&self) -> bool {
+        matches!(self.quoting, Quoting::Never) && self.escape.is_none()
+    }
+
+    #[inline(never)]
+    fn field(&self, value: &Value<'_>, column: &Stored, out: &mut Vec<u8>) {
+        match value {
+            Value::String(text) if !self.is_bare() => self.quoted(text, out),
+            _ if !self.is_bare() && self.quotes_all && !value.is_null() => self.spell_quoted(value, column, out),
+            _ => self.spell(value, column, out),
+        }
     }
 
     #[inline(always)]
@@ -230,6 +239,7 @@ impl RowLayout {
         self.quoted(as_text(&text), out);
     }
 
+    #[inline(always)]
     fn quoted(&self, text: &str, out: &mut Vec<u8>) {
         let mark = if let Quoting::Always(mark) = self.quoting { mark } else { b'"' };
         let signs = [mark, b'\r', b'\n', self.delimiter.bytes().next().unwrap_or(mark)];
@@ -301,6 +311,61 @@ impl RowLayout {
             out[start..].rotate_left(length);
         }
         Ok(())
+    }
+}
+
+/// One column of a few rows, each of which has a line of its own.
+struct Tile<'t, 'a> {
+    layout: &'t RowLayout,
+    stored: &'t Stored,
+    column: Column<'a>,
+    rows: &'t [u32],
+    lines: &'t mut [Vec<u8>],
+}
+
+impl Tile<'_, '_> {
+    fn spell(self) {
+        let (layout, scale) = (self.layout, self.stored.scale);
+        let plain = layout.separators.is_none() && !layout.quotes_all && scale != UNROUNDED;
+        // A column has one type, so after its first value the compiler needs no code for the others.
+        macro_rules! each {
+            ($variant:ident($held:ident), $out:ident => $write:expr) => {
+                self.each(
+                    #[inline(always)]
+                    |value, $out| if let Value::$variant($held) = *value { Some($write) } else { None },
+                )
+            };
+        }
+        match (self.rows.iter().map(|&row| self.column.at(row)).find(|value| !value.is_null()), &self.stored.date) {
+            (Some(Value::String(_)), _) if layout.is_bare() => {
+                each!(String(text), out => short::append(out, text.as_bytes()))
+            }
+            (Some(Value::String(_)), _) => each!(String(text), out => layout.quoted(text, out)),
+            (Some(Value::Integer(_)), _) if plain && scale == 0 => each!(Integer(n), out => write_integer(out, n, 0)),
+            (Some(Value::Double(_)), _) if plain => each!(Double(n), out => write_double(out, n, scale)),
+            (Some(Value::Decimal(_)), _) if plain => each!(Decimal(n), out => write_decimal(out, n, scale)),
+            (Some(Value::Date(_)), Some(format)) if plain => each!(Date(date), out => format.write(out, date)),
+            _ => self.each(|_, _| None),
+        }
+    }
+
+    /// Appends each value and a delimiter. [`RowLayout::field`] takes the values that `usual` leaves.
+    #[inline(never)]
+    fn each(self, usual: impl Fn(&Value<'_>, &mut Vec<u8>) -> Option<()>) {
+        let Self { layout, stored, column, rows, lines } = self;
+        let delimiter = layout.delimiter.as_str();
+        accelerated(
+            #[inline(always)]
+            move || {
+                for (&row, out) in rows.iter().zip(lines) {
+                    let value = column.at(row);
+                    if usual(value, out).is_none() && !value.is_null() {
+                        layout.field(value, stored, out);
+                    }
+                    push(out, delimiter);
+                }
+            },
+        );
     }
 }
 

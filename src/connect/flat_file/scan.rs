@@ -116,9 +116,10 @@ impl Dialect {
         self.delimiters.iter().all(|delimiter| delimiter.is_ascii())
     }
 
-    /// Each field of the index is exactly the text between two separators.
-    pub fn is_bare(&self, index: &Index) -> bool {
-        self.stride.is_some() && !index.quoted && !index.irregular
+    /// Where each field is the text between two separators, in quotes or not: a separator's length, and the quote if
+    /// some field has it.
+    pub fn regular(&self, index: &Index) -> Option<(usize, Option<u8>)> {
+        self.stride.filter(|_| !index.irregular).map(|stride| (stride, self.quote.filter(|_| index.quoted)))
     }
 
     fn delimiter_length(&self, text: &[u8]) -> Option<usize> {

@@ -88,7 +88,7 @@ impl Groups {
 
     #[inline(always)]
     fn share_of(&self, key: &Key<'_>) -> usize {
-        // The table uses the lowest and the highest bits.
+        // The table uses the low half.
         ((key.hash >> 32) as u16 as usize * self.shares.len()) >> 16
     }
 

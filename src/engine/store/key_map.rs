@@ -46,8 +46,10 @@ impl<'k> Key<'k> {
 
 struct Entry<V> {
     head: [u64; 2],
-    /// Where the rest of the key is in `tails`, in the high bits, and its length.
-    tail: u64,
+    /// Where the rest of the key is in `tails`, in steps of [`HEAD`].
+    tail: u32,
+    /// So that the table grows without reading `tails`.
+    hash: u32,
     value: V,
 }
 
@@ -63,10 +65,16 @@ impl<V> Default for KeyMap<V> {
     }
 }
 
+/// The table takes a bucket from the low bits and a tag from the high ones.
+#[inline(always)]
+fn spread(hash: u32) -> u64 {
+    u64::from(hash).wrapping_mul(0x9E37_79B9_0000_0001)
+}
+
 impl<V> Entry<V> {
     #[inline(always)]
     fn tail<'t>(&self, tails: &'t [u8]) -> &'t [u8] {
-        &tails[(self.tail >> 28) as usize..][..(self.tail & ((1 << 28) - 1)) as usize]
+        &tails[self.tail as usize * HEAD..]
     }
 
     #[inline(always)]
@@ -78,13 +86,14 @@ impl<V> Entry<V> {
     /// Apart, so that the test of a short key is small enough to be inlined.
     #[inline(never)]
     fn ends_as(&self, key: &Key<'_>, tails: &[u8]) -> bool {
-        short::equal(self.tail(tails), key.tail())
+        self.hash == key.hash as u32
+            && self.tail(tails).get(..key.tail().len()).is_some_and(|tail| short::equal(tail, key.tail()))
     }
 }
 
 impl<V> KeyMap<V> {
     /// What a key costs beside its bytes, in a table that is growing.
-    pub const OVERHEAD: usize = 3 * size_of::<Entry<V>>();
+    pub const OVERHEAD: usize = 3 * size_of::<Entry<V>>() + HEAD;
 
     pub fn with_capacity(capacity: usize) -> Self {
         Self { table: HashTable::with_capacity(capacity), tails: Vec::new() }
@@ -105,7 +114,7 @@ impl<V> KeyMap<V> {
         if !self.is_large() {
             return;
         }
-        let entries = keys.filter_map(|key| self.table.find(key.hash, |_| true));
+        let entries = keys.filter_map(|key| self.table.find(spread(key.hash as u32), |_| true));
         entries.clone().for_each(prefetch);
         if !self.tails.is_empty() {
             entries.filter_map(|entry| entry.tail(&self.tails).first()).for_each(prefetch);
@@ -116,7 +125,7 @@ impl<V> KeyMap<V> {
     pub fn get(&self, key: &Key<'_>) -> Option<&V> {
         self.table
             .find(
-                key.hash,
+                spread(key.hash as u32),
                 #[inline(always)]
                 |entry| entry.is(key, &self.tails),
             )
@@ -125,13 +134,14 @@ impl<V> KeyMap<V> {
 
     #[inline(always)]
     pub fn get_mut(&mut self, key: &Key<'_>) -> Option<&mut V> {
-        self.table.find_mut(key.hash, |entry| entry.is(key, &self.tails)).map(|entry| &mut entry.value)
+        self.table.find_mut(spread(key.hash as u32), |entry| entry.is(key, &self.tails)).map(|entry| &mut entry.value)
     }
 
     /// The key must be new.
     pub fn insert(&mut self, key: &Key<'_>, value: V) {
-        let entry = Entry { head: key.head, tail: (self.tails.len() as u64) << 28 | key.tail().len() as u64, value };
+        let (tail, hash) = (u32::try_from(self.tails.len() / HEAD).expect("keys under 64 GiB"), key.hash as u32);
         self.tails.extend_from_slice(key.tail());
-        self.table.insert_unique(key.hash, entry, |entry| hash(entry.head, entry.tail(&self.tails)));
+        self.tails.resize(self.tails.len().next_multiple_of(HEAD), 0);
+        self.table.insert_unique(spread(hash), Entry { head: key.head, tail, hash, value }, |entry| spread(entry.hash));
     }
 }

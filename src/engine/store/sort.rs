@@ -188,6 +188,12 @@ impl InMemory {
             || entries.is_sorted() && entries.first().zip(entries.last()).is_some_and(|(a, b)| tied(a, b))
         {
             entries.sort_unstable();
+            // A bucket's records are fetched together, or each short run of ties would wait for its own.
+            for [a, b] in entries.array_windows().take(if depth == 0 { PARALLEL } else { 0 }) {
+                if tied(a, b) {
+                    [a, b].into_iter().filter_map(|&entry| self.record(entry).first()).for_each(prefetch);
+                }
+            }
             entries.chunk_by_mut(tied).for_each(|ties| self.break_ties(ties, depth + 8));
         } else {
             entries.par_sort_unstable();

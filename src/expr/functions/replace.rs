@@ -135,6 +135,20 @@ fn replace_strings(site: Site) -> Checked<Expr> {
     let first = |at| site.constant(at).map(|old| old.get().text().chars().take(1).collect::<String>());
     let firsts: Option<String> = (2..site.arguments.len() - 1).map(first).collect();
     let (starts, is_ascii) = (Starts::new(constant_case(&site).zip(firsts)), site.language.is_ascii());
+    if site.arguments.len() == 4 {
+        return site.lenient(Type::String, move |[flag, text, old, new], context| {
+            let (Value::String(text), case) = (text, Case { matters: flag.is_true(), is_ascii }) else {
+                return Ok(Value::Null);
+            };
+            starts.replace(
+                text,
+                new.text(),
+                #[inline(always)]
+                |rest| case.prefix_length(rest, old.text()),
+                context,
+            )
+        });
+    }
     site.variadic(Type::String, move |values, context| {
         let [flag, Value::String(text), olds @ .., new] = values else { return Ok(Value::Null) };
         let case = Case { matters: flag.is_true(), is_ascii };

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use super::prelude::*;
 use crate::expr::joined::Joined;
 use crate::expr::operators::concatenation;
-use crate::value::short::{WIDTH, character_offset, length, places, wide_starts};
+use crate::value::short::{WIDTH, character_offset, length, places};
 
 /// The most characters that a String port holds.
 pub const LONGEST: i64 = 104_857_600;
@@ -177,14 +177,14 @@ fn characters_before(text: &str, position: i64) -> i64 {
     if position < 0 { length(text) as i64 + position } else { (position - 1).max(0) }
 }
 
-#[inline]
+#[inline(always)]
 fn substr<'a>([text, start, count]: [&Value<'a>; 3], _: &Context<'a>) -> Outcome<'a> {
     let text = text.text();
     let rest = &text[character_offset(text, characters_before(text, start.integer()).max(0) as usize)..];
     Ok(Value::String(&rest[..character_offset(rest, count.integer().max(0) as usize)]))
 }
 
-#[inline]
+#[inline(always)]
 fn instr<'a>([text, search, start, occurrence]: [&Value<'a>; 4], _: &Context<'a>) -> Outcome<'a> {
     if occurrence.integer() < 1 {
         return Err(RowError::abort("the occurrence of INSTR must be 1 or more"));
@@ -199,12 +199,15 @@ fn instr<'a>([text, search, start, occurrence]: [&Value<'a>; 4], _: &Context<'a>
     let matches = |&at: &usize| others.is_empty() || bytes[at + 1..].starts_with(others);
     let found = match start.integer() {
         0.. if bytes.len() - from <= WIDTH => {
-            let bits =
-                std::iter::successors(Some(places(&bytes[from..], [first])), |bits| Some(bits & bits.wrapping_sub(1)));
-            bits.take_while(|&bits| bits != 0)
-                .map(|bits| from + bits.trailing_zeros() as usize)
-                .filter(matches)
-                .nth(skipped)
+            let (mut bits, mut skipped) = (places(&bytes[from..], [first]), skipped);
+            loop {
+                let Some(at) = (bits != 0).then(|| from + bits.trailing_zeros() as usize) else { break None };
+                bits &= bits - 1;
+                match (matches(&at), skipped) {
+                    (true, 0) => break Some(at),
+                    (found, _) => skipped -= usize::from(found),
+                }
+            }
         }
         0.. => memchr::memchr_iter(first, &bytes[from..]).map(|at| from + at).filter(matches).nth(skipped),
         _ => memchr::memrchr_iter(first, &bytes[..=from]).filter(matches).nth(skipped),
@@ -278,7 +281,7 @@ fn counterpart<const UPPER: bool>(character: char) -> char {
 }
 
 /// In ASCII mode only A to Z have a case.
-#[inline]
+#[inline(always)]
 pub fn in_case<const UPPER: bool>(character: char, is_ascii: bool) -> char {
     /// Latin, Greek and Cyrillic, for which the standard library would search its tables each time.
     static COMMON: LazyLock<Vec<[char; 2]>> =
@@ -292,19 +295,8 @@ pub fn in_case<const UPPER: bool>(character: char, is_ascii: bool) -> char {
 fn recase<const UPPER: bool>(site: Site) -> Checked<Expr> {
     let is_ascii = site.language.is_ascii();
     site.takes(&[Text])?.strict(Type::String, move |[text], context| {
-        let text = text.text();
-        let (mut recased, mut copied) = (Joined::new(text.len(), context.arena), 0);
-        for (number, chunk) in text.as_bytes().chunks(WIDTH).enumerate() {
-            let mut starts = wide_starts(chunk);
-            while starts != 0 {
-                let at = number * WIDTH + starts.trailing_zeros() as usize;
-                let character = text[at..].chars().next().unwrap_or_default();
-                recased.push_in_case::<UPPER>(&text[copied..at]);
-                recased.push_character(in_case::<UPPER>(character, is_ascii));
-                (copied, starts) = (at + character.len_utf8(), starts & (starts - 1));
-            }
-        }
-        recased.push_in_case::<UPPER>(&text[copied..]);
+        let mut recased = Joined::new(text.text().len(), context.arena);
+        recased.push_in_case::<UPPER>(text.text(), |character| in_case::<UPPER>(character, is_ascii));
         Ok(recased.finish())
     })
 }
