@@ -84,3 +84,27 @@ impl<'a> Joined<'a> {
         Value::String(unsafe { str::from_utf8_unchecked(self.0.into_bump_slice()) })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, failure_persistence: None, ..ProptestConfig::default() })]
+
+        /// The capitals of `ı` and `ɐ` take fewer and more bytes than they do.
+        #[test]
+        fn it_holds_what_a_string_would(text in "[a-z@{é€𝄞]{0,50}[aıɐ]{0,3}", filler in "[ é]", count in 0..40_usize) {
+            let (arena, filler) = (Bump::new(), filler.chars().next().unwrap());
+            let mut joined = Joined::new(0, &arena);
+            joined.push(&text);
+            joined.repeat(filler, count);
+            joined.push_in_case::<true>(&text, |character| character.to_uppercase().next().unwrap());
+            let expected = format!("{text}{}{}", filler.to_string().repeat(count), text.to_uppercase());
+            prop_assert_eq!(joined.finish(), Value::String(&expected));
+        }
+    }
+}
