@@ -20,7 +20,7 @@ fn file(name: &FileName, remote: Option<&Remote>, written: bool, uses: &mut Vec<
 }
 
 pub fn of_plan(plan: &Plan, uses: &mut Vec<Use>) {
-    for node in plan.graph.node_weights().filter(|node| node.live) {
+    for node in plan.live_nodes() {
         match &node.transformation {
             Transformation::Source(Source::File(it))
             | Transformation::Lookup(Lookup { source: Source::File(it), .. }) => {

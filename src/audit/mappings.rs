@@ -39,7 +39,7 @@ pub fn study(
         study
             .sessions
             .push((session, Object::new(&call.folder, &call.name, &call.place, std::mem::take(&mut plan.problems))));
-        for node in plan.graph.node_weights().filter(|node| node.live) {
+        for node in plan.live_nodes() {
             let owned = |(line, _): (&str, _)| {
                 (session, line.into(), format!("{}.{}", call.name, node.name), call.place.clone())
             };

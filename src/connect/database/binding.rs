@@ -153,7 +153,7 @@ impl Binding {
 /// Unless `bound`, parameters may be yet to come, so SQL that cannot be parsed passes.
 pub fn problems(plan: &Plan, settings: &Arc<Settings>, bound: bool) -> Vec<Diagnostic> {
     let mut problems: Vec<Diagnostic> = Vec::new();
-    for node in plan.graph.node_weights().filter(|node| node.live) {
+    for node in plan.live_nodes() {
         let Some(used) = node.transformation.database() else { continue };
         let check = || {
             let binding = Binding::of(&used.connection.name, settings)?;

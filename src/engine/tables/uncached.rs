@@ -48,7 +48,7 @@ pub fn live_query<'l>(plan: &Plan, lookup: &'l Lookup, settings: &Arc<Settings>)
     let plan::Source::Query(query) = &lookup.source else { return None };
     let may_change = || {
         let is_named = |table: &TableDefinition| sql::mentions(&query.sql[0], &table.name);
-        let mut uses = plan.graph.node_weights().filter(|it| it.live).filter_map(|it| it.transformation.database());
+        let mut uses = plan.live_nodes().filter_map(|it| it.transformation.database());
         !Binding::of(&query.connection.name, settings).is_ok_and(|it| it.is_private())
             || uses.any(|it| it.is_target && (it.tables.is_empty() || it.tables.iter().any(is_named)))
     };
