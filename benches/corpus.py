@@ -14,6 +14,8 @@ from common import Measure, binary, measure, scratch, table
 MAPPINGS = 20
 # A mapping gets fewer rows where its sources, Lookups and targets would hold more cells than this.
 MOST_CELLS = 100_000_000
+# Or where a pilot on a hundredth of the rows says that it would take longer than this.
+MOST_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -62,15 +64,27 @@ def trial(mapping: dict[str, Any], rows: int) -> Trial:
     nodes = ask("plan", *job)["plans"][0]["nodes"]
     columns = sum(len(node["ports"]) for node in nodes if node["kind"] in ("Source", "Lookup", "Target"))
     rows = min(rows, MOST_CELLS // columns // 1000 * 1000)
+    pilot = timed(mapping["name"], job, nodes, max(rows // 100, 1))
+    rows = min(rows, max(pilot.rows, int(pilot.rows * MOST_SECONDS / pilot.cost.seconds)))
+    try:
+        return timed(mapping["name"], job, nodes, rows)
+    except subprocess.CalledProcessError as error:
+        # It timed out, so its time grows faster than its rows.
+        assert error.returncode == 137, error
+        return pilot
+
+
+def timed(name: str, job: list[str], nodes: list[dict[str, Any]], rows: int) -> Trial:
     with scratch() as directory:
         inputs = ask("sample", *job, f"--rows={rows}", "--out", directory)["inputs"]
-        cost, printed = measure([binary(), "run", "--skip-commands", "--format=json"], Path(directory))
+        run: list[str | Path] = ["timeout", "-s9", "--foreground", str(2 * MOST_SECONDS), binary(), "run"]
+        cost, printed = measure([*run, "--skip-commands", "--format=json"], Path(directory))
     session, width = json.loads(printed)["sessions"][0], widths(nodes)
 
     def cells(*roles: str) -> int:
         return sum((it["rows"] + it["rejected"]) * width[it["instance"]] for role in roles for it in session[role])
 
-    return Trial(mapping["name"], max(it["rows"] for it in inputs), cells("sources", "lookups"), cells("targets"), cost)
+    return Trial(name, max(it["rows"] for it in inputs), cells("sources", "lookups"), cells("targets"), cost)
 
 
 def report(exports: Path, rows: int) -> None:

@@ -196,6 +196,9 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.sessions.iter().try_for_each(|session| session.fmt(f))?;
         match self.run_id.zip(self.workflow_status).filter(|_| self.sessions.len() != 1 || self.status != "succeeded") {
+            Some((id, status @ crate::state::Status::Succeeded)) if self.status != "succeeded" => {
+                writeln!(f, "run {id}: {status:?} by the workflow's own rules, but a task failed")
+            }
             Some((id, status)) => writeln!(f, "run {id}: {status:?}"),
             None => Ok(()),
         }

@@ -35,6 +35,8 @@ pub struct Rows<'a> {
     pub skipped: Vec<(u32, String)>,
     /// The row of each value that was cut to fit its field.
     pub cut: Vec<u32>,
+    /// The rows with fewer fields than their definition, or with more.
+    pub ragged: Vec<(u32, std::cmp::Ordering)>,
     /// What stops the session after these rows.
     pub fatal: Option<Diagnostic>,
     pub texts: Option<Texts<'a>>,

@@ -1,6 +1,7 @@
 //! The last, ordered stage of every batch: applies errors, runs the writes, and keeps count.
 
-use std::collections::HashMap;
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
@@ -48,6 +49,8 @@ pub struct Ledger {
     pub cut: u64,
     pub first_error: Option<String>,
     pub warnings: Vec<String>,
+    /// By instance, how many rows had fewer fields than their definition, and how many more.
+    ragged: BTreeMap<(String, Ordering), u64>,
     pub failure: Option<Diagnostic>,
     /// Every skipped row with its cause, a line each.
     pub kept: Option<BufWriter<File>>,
@@ -72,6 +75,7 @@ impl Ledger {
             cut: 0,
             first_error: None,
             warnings: Vec::new(),
+            ragged: BTreeMap::new(),
             failure: None,
             kept: None,
             logged: None,
@@ -101,6 +105,14 @@ impl Ledger {
         problem.message = format!("{instance}: {}", problem.message);
         self.failure = Some(problem.of_instance(instance));
         self.run.failed.store(true, std::sync::atomic::Ordering::SeqCst);
+    }
+
+    /// Such rows are read as PowerCenter reads them, but they often mean that columns have shifted.
+    pub fn ragged_warnings(&self) -> impl Iterator<Item = String> {
+        self.ragged.iter().map(|((instance, side), rows)| match side {
+            Ordering::Less => format!("{instance}: {rows} row(s) have too few fields, and the last columns are NULL"),
+            _ => format!("{instance}: {rows} row(s) have too many fields, and the last ones are ignored"),
+        })
     }
 
     pub fn wrote(&mut self, step: usize, written: Written) {
@@ -201,6 +213,11 @@ impl Ledger {
             self.count(*step, written.before(until).len() as u64, rejected.before(until).len() as u64);
         }
         self.cut += batch.cut.iter().filter(|&&origin| origin < until).count() as u64;
+        for side in [Ordering::Less, Ordering::Greater] {
+            if let count @ 1.. = rows.ragged.iter().filter(|it| it.0 < until && it.1 == side).count() {
+                *self.ragged.entry((instance(driver).into(), side)).or_default() += count as u64;
+            }
+        }
         for event in &batch.events {
             let line = self.line(program, slots, &rows, event);
             let dropped = matches!(event.fate, Fate::Rejected(DROPPED)) && self.run.error_log.is_none();

@@ -153,6 +153,7 @@ fn try_run(plan: &Plan, environment: &Environment, report: &mut Report) -> Resul
         lookups.iter().filter_map(|ledger| ledger.lock().unwrap().take()).filter(|_| report.failure.is_none());
     let (mut kept, mut logged) = (Vec::new(), Vec::new());
     for ledger in lookups.collect::<Vec<_>>().into_iter().chain([ledger]) {
+        report.warnings.extend(ledger.ragged_warnings());
         report.counts.extend(ledger.counts.into_iter().flatten());
         report.row_errors += ledger.row_errors;
         report.skipped += ledger.skipped;

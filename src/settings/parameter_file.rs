@@ -115,6 +115,8 @@ impl ParameterFile {
             } else if let Some((name, value)) = line.split_once('=') {
                 // A value keeps its blanks, unless the name has them too: `$$A = 1`.
                 file.add(name.trim(), if name.ends_with([' ', '\t']) { value.trim() } else { value });
+            } else if let Some(name) = line.trim().split([' ', '\t', ':']).next().filter(|it| it.starts_with("$$")) {
+                file.ignored.push(format!("the line of {name} has no `=`, so it is ignored"));
             }
         }
         file
@@ -122,6 +124,9 @@ impl ParameterFile {
 
     fn add(&mut self, name: &str, value: &str) {
         match self.sections.last_mut() {
+            Some(_) if !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_') => {
+                self.ignored.push(format!("{name} does not start with `$`, so it is ignored"));
+            }
             _ if !is_name(name) || value.is_empty() || value.eq_ignore_ascii_case("<null>") => {}
             None => self
                 .ignored

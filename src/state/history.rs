@@ -45,7 +45,7 @@ pub struct RunRecord {
     pub log: Option<PathBuf>,
     /// The parameter file that it was started with, in place of its own.
     pub parameter_file: Option<PathBuf>,
-    /// The names that `--param` and the settings gave values. A value may be a secret, so none is kept.
+    /// The parameters and places that options and settings gave values. A value may be a secret, so none is kept.
     pub given: Vec<String>,
     /// The task that it started at, if not Start, and whether only that one was to run.
     pub start_at: Vec<String>,

@@ -42,8 +42,7 @@ impl Names {
     }
 
     pub fn add_given(&mut self, place: &str, values: &Parameters) {
-        self.given
-            .extend(values.iter().filter(|(name, _)| name.contains("$$")).map(|(name, _)| (name.into(), place.into())));
+        self.given.extend(values.iter().map(|(name, _)| (name.into(), place.into())));
     }
 
     /// `others` tells the headings of other workflows, which may share a file.
@@ -68,7 +67,10 @@ impl Names {
 
     /// Each name that matches nothing, with its warning.
     pub fn unknown(&self) -> Vec<(String, String)> {
-        let unknown = self.given.iter().filter(|(name, _)| !self.known.iter().any(|known| same_name(known, name)));
+        let is_known = |name: &str| self.known.iter().any(|known| same_name(known, name));
+        // A name with one `$` may be the service's, so it counts only as a slip for one with two.
+        let counts = |name: &str| name.contains("$$") || is_known(&format!("${name}"));
+        let unknown = self.given.iter().filter(|(name, _)| counts(name) && !is_known(name));
         let warning = |(name, place): &(String, String)| {
             let hint = hint(nearest(name, self.known.iter()), "", "");
             (name.clone(), format!("{name}, in {place}, matches no parameter or variable{hint}"))

@@ -14,7 +14,7 @@ use super::variables::Variables;
 use crate::connect::command::{Command, Use};
 use crate::diagnostic::{Diagnostic, Place};
 use crate::plan::{self, FileName, Job, Needs, Plan, SessionCall, TaskGraph, TaskKind, UNBOUND};
-use crate::repository::{Moment, ObjectKind, Step, Workflow, same_name};
+use crate::repository::{Mapping, Moment, ObjectKind, Step, Workflow, same_name};
 use crate::settings::{ByInstance, Parameters, Paths, Purpose, secrets};
 
 struct Inspection<'i> {
@@ -115,6 +115,13 @@ impl Run {
             && workflows.iter().any(|it| same_name(&it.header.name, name) && same_name(&it.header.folder, folder))
     }
 
+    fn is_any_instance(&self, key: &str) -> bool {
+        let name = key.rsplit(['/', '.']).next().unwrap_or(key);
+        let all = |kind| self.runner.repository.all::<Mapping>(kind);
+        let mut mappings = [ObjectKind::Mapping, ObjectKind::Mapplet].into_iter().flat_map(all);
+        mappings.any(|mapping| mapping.instances.iter().any(|it| same_name(&it.name, name)))
+    }
+
     /// An option for an instance that is not there, or that several sessions have, would read or write the wrong file.
     fn misdirected_options(&self, instances: &[(String, String)]) -> Vec<Diagnostic> {
         fn keys<T>(option: &'static str, values: &ByInstance<T>) -> impl Iterator<Item = (&'static str, String)> {
@@ -128,13 +135,20 @@ impl Run {
             let mut sessions: Vec<&str> = addressed.map(|(session, _)| session.as_str()).collect();
             sessions.dedup();
             let problem = |message: String| Some(Diagnostic::new("bad-setting", message));
+            let nearest = || nearest(&key, instances.iter().map(|(_, name)| name)).map_or("", |name| name);
             match sessions[..] {
                 // The settings of a root serve all its jobs.
-                [] if !settings.flagged_instances.contains(&key) => None,
-                [] => {
-                    let nearest = nearest(&key, instances.iter().map(|(_, name)| name)).map_or("", |name| name);
-                    problem(format!("{option} names {key}, but the job has no such instance; the nearest is {nearest}"))
+                [] if !settings.flagged_instances.contains(&key) => {
+                    if !self.is_any_instance(&key) {
+                        let table = &option[2..];
+                        self.warn(format!("[{table}] names {key}, which no export has; the nearest is {}", nearest()));
+                    }
+                    None
                 }
+                [] => problem(format!(
+                    "{option} names {key}, but the job has no such instance; the nearest is {}",
+                    nearest()
+                )),
                 [first, second, ..] if !key.contains('/') => {
                     problem(format!("{option} names {key}, which both {first} and {second} have"))
                         .map(|problem| problem.remedy(format!("say which, as in {first}/{key}")))

@@ -30,6 +30,18 @@ pub(super) struct Run {
     alive: Option<Alive>,
 }
 
+/// The parameters and places that the settings give values. Without one, a resumed run would take other data.
+fn given(settings: &Settings) -> Vec<String> {
+    let places =
+        [("--source", &settings.sources, &settings.source_dir), ("--target", &settings.targets, &settings.target_dir)];
+    let mut names: Vec<String> = settings.parameters.iter().map(|(name, _)| name.into()).collect();
+    for (option, files, directory) in places {
+        names.extend(files.0.iter().map(|(instance, _)| format!("{option} {instance}")));
+        names.extend(directory.as_ref().map(|_| format!("{option}-dir")));
+    }
+    names
+}
+
 impl Run {
     pub fn new(runner: Runner, job: &Job<'_>, mut order: Order) -> Result<Self> {
         let (folder, name) = match job {
@@ -37,14 +49,14 @@ impl Run {
             Job::Session(call) => (call.folder.clone(), call.name.clone()),
         };
         let (started, parameter_file) = (runner.environment.settings.clock(), order.parameter_file.clone());
-        let given = &runner.environment.settings.parameters;
+        let given = given(&runner.environment.settings);
         let mut record = RunRecord {
             folder,
             name,
             instance: order.instance.clone(),
             started,
             parameter_file,
-            given: given.iter().map(|(name, _)| name.into()).collect(),
+            given: given.clone(),
             ..RunRecord::default()
         };
         (record.start_at, record.alone) = (order.start_at.clone(), order.alone);
@@ -54,9 +66,10 @@ impl Run {
                 Diagnostic::new("nothing-to-resume", format!("the last run of {} left nothing to resume", record.name))
                     .remedy("`offcenter runs` lists the runs")
             })?;
-            if let Some(name) = record.given.iter().find(|name| given.get(name).is_none()) {
+            if let Some(name) = record.given.iter().find(|name| !given.iter().any(|own| own.eq_ignore_ascii_case(name)))
+            {
                 let message = format!("run {} was given a value for {name}, and this one is not", record.id);
-                return Err(Diagnostic::new("unbound-parameter", message).remedy("repeat its --param options"));
+                return Err(Diagnostic::new("unbound-parameter", message).remedy("repeat its options"));
             }
             if !order.resend {
                 super::resume::check(&runner.environment.store, record.id)?;

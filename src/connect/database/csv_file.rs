@@ -1,14 +1,18 @@
 //! Reads one table's file: a header, and then rows of as many fields.
 
 use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use csv::StringRecord;
-use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::diagnostic::{Diagnostic, Result};
 
 const FORM: &str = "save it as CSV in UTF-8, with commas between fields and the column names alone on its first line";
+
+/// A line that is put after the file. The csv crate lets a quote run to the end, and then it swallows this too.
+const END: &str = "\n\u{FFFF}";
 
 pub fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Diagnostic {
     Diagnostic::new("bad-table-file", format!("{}: {cause}", path.display()))
@@ -16,7 +20,7 @@ pub fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Diagnostic {
 
 pub struct CsvFile<'p> {
     path: &'p Path,
-    reader: csv::Reader<DecodeReaderBytes<File, Vec<u8>>>,
+    reader: csv::Reader<Box<dyn Read>>,
     /// None in an empty file.
     pub names: Vec<String>,
     pub row: StringRecord,
@@ -25,8 +29,9 @@ pub struct CsvFile<'p> {
 impl<'p> CsvFile<'p> {
     pub fn open(path: &'p Path) -> Result<Self> {
         let file = File::open(path).map_err(|cause| unreadable(path, cause))?;
-        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-        let reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text);
+        let text =
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file).chain(END.as_bytes());
+        let reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(Box::new(text) as _);
         let mut file = Self { path, reader, names: Vec::new(), row: StringRecord::new() };
         while file.read()? && file.filled() == 0 {}
         file.names = file.row.iter().take(file.filled()).map(|name| name.trim().to_owned()).collect();
@@ -45,10 +50,16 @@ impl<'p> CsvFile<'p> {
     }
 
     fn read(&mut self) -> Result<bool> {
-        self.reader.read_record(&mut self.row).map_err(|error| match error.kind() {
+        let more = self.reader.read_record(&mut self.row).map_err(|error| match error.kind() {
             csv::ErrorKind::Utf8 { pos: Some(at), .. } => self.refuse(format!("line {} is not UTF-8", at.line())),
             _ => unreadable(self.path, error),
-        })
+        })?;
+        if self.row.as_slice().ends_with(END) {
+            return Err(self.refuse(format!("line {} has a quote that never closes", self.line())));
+        } else if self.row.as_slice() == &END[1..] {
+            return self.read();
+        }
+        Ok(more)
     }
 
     /// The fields up to the last that is not blank. A spreadsheet pads its rows with more.

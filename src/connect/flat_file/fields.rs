@@ -1,5 +1,7 @@
 //! Turns the fields of indexed text into typed columns.
 
+use std::cmp::Ordering;
+
 use bumpalo::collections::String as ArenaString;
 
 use super::scan::{Dialect, Index, Line};
@@ -59,8 +61,20 @@ impl Fields {
     /// A field without its quotes; empty if the line has too few.
     #[inline(always)]
     pub fn field<'a>(&self, table: Table<'_, 'a>, line: &Line, number: u32, context: &Context<'a>) -> &'a str {
+        self.field_and_loss(table, line, number, context).0
+    }
+
+    /// Also gives whether text after its closing quote is lost.
+    #[inline(always)]
+    fn field_and_loss<'a>(
+        &self,
+        table: Table<'_, 'a>,
+        line: &Line,
+        number: u32,
+        context: &Context<'a>,
+    ) -> (&'a str, bool) {
         if number >= line.fields {
-            return "";
+            return ("", false);
         }
         let at = (line.first + number) as usize;
         let start = match number {
@@ -72,21 +86,45 @@ impl Fields {
         if quoted || table.index.irregular {
             self.unquoted(field, quoted, table.index.irregular, context)
         } else {
-            field
+            (field, false)
         }
     }
 
+    /// The first line with a stray quote: one that runs over a line end, up to a quote that was meant to open a field.
+    pub fn stray_quote<'a>(&self, table: Table<'_, 'a>, context: &Context<'a>) -> Option<usize> {
+        let newline = self.dialect.newline;
+        if !table.index.quoted || memchr::memchr_iter(newline, table.text.as_bytes()).count() == table.lines.len() {
+            return None;
+        }
+        let runs_on = |(value, lost): (&str, bool)| lost && value.as_bytes().contains(&newline);
+        table.lines.iter().position(|line| {
+            table.text.as_bytes()[line.start as usize..line.end as usize].contains(&newline)
+                && (0..line.fields).any(|number| runs_on(self.field_and_loss(table, line, number, context)))
+        })
+    }
+
+    /// The rows that do not have the definition's number of fields. Empty ones may follow the last.
+    pub fn ragged<'a>(&self, table: Table<'_, 'a>, context: &Context<'a>) -> Vec<(u32, Ordering)> {
+        let wanted = self.stored().count() as u32;
+        let is_ragged = |line: &Line| {
+            line.fields < wanted
+                || (wanted..line.fields).any(|number| !self.field(table, line, number, context).trim().is_empty())
+        };
+        let lines = table.lines.iter().zip(0..).filter(|(line, _)| line.fields != wanted && is_ragged(line));
+        lines.map(|(line, row)| (row, line.fields.cmp(&wanted))).collect()
+    }
+
     #[inline]
-    fn unquoted<'a>(&self, field: &'a str, quoted: bool, irregular: bool, context: &Context<'a>) -> &'a str {
+    fn unquoted<'a>(&self, field: &'a str, quoted: bool, irregular: bool, context: &Context<'a>) -> (&'a str, bool) {
         let closed = quoted && field.len() > 1 && field.as_bytes().last() == field.as_bytes().first();
         let inner = if closed { &field[1..field.len() - 1] } else { field };
         let special = |character: u8| [self.format.quote, self.format.escape].contains(&Some(character.into()));
         if quoted == closed && !(irregular && inner.bytes().any(special)) {
-            return inner;
+            return (inner, false);
         }
         let mut value = ArenaString::with_capacity_in(field.len(), context.arena);
-        self.dialect.unquote(field, &mut value);
-        value.into_bump_str()
+        let lost = self.dialect.unquote(field, &mut value);
+        (value.into_bump_str(), lost)
     }
 
     /// One column for each of the definition's; those that are not wanted are NULL.
@@ -227,8 +265,9 @@ impl<'a> Job<'_, 'a> {
             left = &mut left[..count];
         }
         for &row in &*left {
-            let (field, cell) =
-                (fields.field(table, &lines[row as usize], position, context), &mut cells[row as usize]);
+            let (field, lost) = fields.field_and_loss(table, &lines[row as usize], position, context);
+            let cell = &mut cells[row as usize];
+            self.rows.cut.extend((lost && self.column.wanted).then_some(row));
             if !field.is_empty() && usual(Span(field, 0, field.len()), cell).is_none() {
                 self.any(field, row, cell);
             }

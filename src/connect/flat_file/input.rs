@@ -34,6 +34,11 @@ pub fn undecodable(name: &str) -> Diagnostic {
         .remedy("name the file's code page, as in --set INSTANCE.encoding=MS1252")
 }
 
+pub fn unclosed_quote(name: &str) -> Diagnostic {
+    Diagnostic::new("unclosed-quote", format!("{name} has a quote that never closes"))
+        .remedy("mend the row, or read quotes as data with --set INSTANCE.quote=none")
+}
+
 impl Input {
     /// With `honour_mark`, a byte-order mark outranks `declared`. A fixed-width file has no `dialect`, and keeps its bytes.
     pub fn open(
@@ -145,8 +150,7 @@ impl Input {
 
     pub fn unended(&self, in_quotes: bool, longest_row: usize) -> Diagnostic {
         match in_quotes {
-            true => Diagnostic::new("unclosed-quote", format!("{} has a quote that never closes", self.name))
-                .remedy("mend the row, or read quotes as data with --set INSTANCE.quote=none"),
+            true => unclosed_quote(&self.name),
             false => {
                 let limit = bytesize::ByteSize(longest_row as u64);
                 Diagnostic::new("row-too-long", format!("{} has a row longer than the limit of {limit}", self.name))

@@ -32,7 +32,7 @@ pub struct Index {
     /// A field may hold an escape, a doubled quote, or text after its closing quote.
     pub irregular: bool,
     /// Some field is in quotes.
-    quoted: bool,
+    pub quoted: bool,
     /// For each line, the index in `ends` of its last field.
     last_fields: Vec<u32>,
 }
@@ -292,15 +292,16 @@ impl Dialect {
         index.quoted = self.quote.is_some_and(|quote| memchr::memchr(quote, text).is_some());
     }
 
-    /// A field's value where quotes and escapes have to be taken out one by one.
-    pub fn unquote(&self, field: &str, value: &mut bumpalo::collections::String<'_>) {
+    /// A field's value where quotes and escapes have to be taken out one by one. Gives whether text follows its
+    /// closing quote, which is no part of the value.
+    pub fn unquote(&self, field: &str, value: &mut bumpalo::collections::String<'_>) -> bool {
         let quote = self.quote.map(char::from).filter(|&quote| field.starts_with(quote));
         let mut rest = field[usize::from(quote.is_some())..].chars();
         while let Some(character) = rest.next() {
             let before_quote = quote.is_some_and(|quote| rest.as_str().starts_with(quote));
             if Some(character) == quote {
                 if !before_quote {
-                    return;
+                    return !rest.as_str().trim().is_empty();
                 }
                 value.extend(rest.next());
             } else if Some(character) == self.escape.map(char::from)
@@ -311,6 +312,7 @@ impl Dialect {
                 value.push(character);
             }
         }
+        false
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::fields::{Fields, SourceColumn, Table};
-use super::input::{Input, undecodable};
+use super::input::{Input, unclosed_quote, undecodable};
 use super::opening::{self, Opening};
 use super::record_opening::RecordOpening;
 use super::records::{Records, table_format};
@@ -236,16 +236,23 @@ impl Reader for FileReader {
         }
         let (text, whole) = code_page.decode(&block.bytes, text);
         fields.dialect.index(text.as_bytes(), index);
+        let mut fatal = (!whole).then(|| undecodable(name));
+        if let Some(line) = fields.stray_quote(Table { text, index, lines: &index.lines }, context) {
+            index.lines.truncate(line);
+            fatal = Some(unclosed_quote(name));
+        }
         if fields.stored().count() > 1 {
             index.lines.retain(|line| !opening::is_blank(line, text));
         }
         let index = &*index;
         let row =
             move |row: u32| &text[index.lines[row as usize].start as usize..index.lines[row as usize].end as usize];
+        let table = Table { text, index, lines: &index.lines };
         Rows {
-            fatal: (!whole).then(|| undecodable(name).of_instance(&self.instance)),
+            fatal: fatal.map(|problem| problem.of_instance(&self.instance)),
+            ragged: fields.ragged(table, context),
             texts: texts(Box::new(row)),
-            ..fields.read(Table { text, index, lines: &index.lines }, name, context)
+            ..fields.read(table, name, context)
         }
     }
 }
