@@ -168,13 +168,14 @@ mod databases {
 #[test]
 fn a_killed_load_is_not_resumed_unasked() {
     let root = job(TABLES);
-    let (root, run) = (root.path(), ["run", "--connection=DB=sqlite:d.db", "--resume", "--resend"]);
+    let (root, run) =
+        (root.path(), ["run", "--connection=DB=sqlite:d.db", "--source=in=SrcFiles/in.csv", "--resume", "--resend"]);
     assert!(Command::new("mkfifo").arg(root.join("pipe")).status().unwrap().success());
     let mut loading = spawn(root, &[run[0], run[1], "--source=in=pipe"]);
     let _opened = fs::File::options().write(true).open(root.join("pipe")).unwrap();
     loading.kill().unwrap();
     loading.wait().unwrap();
-    assert_refused(&offcenter(root, &run[..3]), "s may have left rows");
+    assert_refused(&offcenter(root, &run[..4]), "s may have left rows");
     succeeds(root, 1, &run);
 }
 
