@@ -17,5 +17,5 @@ node "$scratch/mermaid.mjs" "$scratch/plan.mermaid"
 "$OFFCENTER" diff ../shared/corpus ../shared/corpus
 
 # Thousands of small runs would wait for the disk.
-TMPDIR=/dev/shm cargo test --locked --profile quick --test suite -- --ignored --nocapture mutation::
+TMPDIR=/dev/shm cargo test --locked --profile ci --test suite -- --ignored --nocapture mutation::
 python benches/diff.py --repeats 3

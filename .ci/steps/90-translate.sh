@@ -15,14 +15,14 @@ export JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
     python .ci/translations.py --engine dbt --golden 2
     python .ci/translations.py --engine dbt --warehouse "$POSTGRES_URL" --only slowly
     "$OFFCENTER" verify ../shared/corpus --all --part 7/40 --engine dbt
-    EVERY=60 cargo test --locked --profile quick --test suite -- --ignored --nocapture on_dbt --test-threads 1
+    EVERY=60 cargo test --locked --profile ci --test suite -- --ignored --nocapture on_dbt --test-threads 1
 ) &
 on_dbt=$!
 python .ci/warm_spark.py bash -euo pipefail -c '
     python .ci/translated_vectors.py ../shared/reference/vectors.jsonl --engines spark --every 16
     python .ci/translations.py --engine spark --golden 1
     "$OFFCENTER" verify ../shared/corpus --all --part 7/40 --engine spark
-    cargo test --locked --profile quick --test suite -- --ignored --nocapture awkward_data_on_spark'
+    cargo test --locked --profile ci --test suite -- --ignored --nocapture awkward_data_on_spark'
 bash -euo pipefail .ci/spark_cluster.sh
 wait "$on_dbt"
 

@@ -81,6 +81,8 @@ impl Layers {
         }
         sort.add(records)?;
         self.frozen.push((tier, Cache::build(&mut sort, Vec::new(), 1, &budget, false)?));
+        // Every worker has allocated some of these rows, and each would keep its part of the memory for a while.
+        mimalloc::collect(true);
         Ok(())
     }
 }
