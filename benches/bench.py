@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import shutil
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from jobs import Job
 @dataclass
 class Race:
     own: Measure
-    # Seconds by peer, without its start-up.
+    # Seconds by peer, without its start-up. One that runs out of memory takes for ever.
     peers: dict[str, float]
 
     def ratio(self) -> float:
@@ -73,7 +74,7 @@ class Bench:
             for _ in range(repeats)
         ]
         for peer in peers:
-            if not self.ask("check", asdict(job), peer):
+            if math.isfinite(rounds[-1][1][peer]) and not self.ask("check", asdict(job), peer):
                 sys.exit(f"{name}: the rows of {peer} differ")
         return Race(min(it[0] for it in rounds), {peer: min(it[1][peer] for it in rounds) for peer in peers})
 

@@ -6,6 +6,7 @@ Each peer gets the schema, writes its own fastest format, and keeps row order on
 from __future__ import annotations
 
 import json
+import math
 import re
 import sys
 import time
@@ -51,7 +52,10 @@ def in_duckdb(job: Job, memory_limit: int | None) -> float:
         options = f"columns={types}, header=true, auto_detect=false, ignore_errors={name == 'dirty'}"
         database.execute(f"CREATE VIEW {name} AS FROM read_csv('SrcFiles/{name}.csv', {options})")
     start = time.perf_counter()
-    database.execute(job.duckdb if job.duckdb.endswith(";") else copy(job.duckdb))
+    try:
+        database.execute(job.duckdb if job.duckdb.endswith(";") else copy(job.duckdb))
+    except duckdb.OutOfMemoryException:
+        return math.inf
     return time.perf_counter() - start
 
 

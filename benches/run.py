@@ -46,7 +46,7 @@ def main() -> None:
     given = parser.parse_args()
     if unknown := set(given.sections) - set(SECTIONS):
         parser.error(f"there is no section {unknown.pop()}")
-    fewer = min(given.repeats, 3)
+    fewer = min(given.repeats, 2)
     for section in given.sections:
         print(f"\n## {section}\n", flush=True)
         if section == "jobs":
