@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from bench import bench
@@ -26,7 +27,9 @@ def report(rows: int, repeats: int) -> None:
             add(name, f"{growth:.2f}", f"{more.megabytes:.0f} MB", f"{gain:.2f}")
         limit = large.file("orders").stat().st_size // 10
         race = large.race("sort", replace(JOBS["sort"], polars=None), 1, limit)
+    seconds = race.peers["duckdb"]
+    peer = "runs out of memory" if math.isinf(seconds) else f"takes {seconds:.1f} s, a ratio of {race.ratio():.2f}"
     print(
         f"\nUnder a limit of {limit / 2**20:.0f} MB, the larger sort takes {race.own.seconds:.1f} s and"
-        f" {race.own.megabytes:.0f} MB, and in DuckDB {race.peers['duckdb']:.1f} s: a ratio of {race.ratio():.2f}."
+        f" {race.own.megabytes:.0f} MB. DuckDB {peer}."
     )
